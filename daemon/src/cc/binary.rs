@@ -1,0 +1,104 @@
+//! What a linker takes from libraries.
+
+use std::io::Read;
+use std::path::Path;
+
+use bstr::BString;
+use object::read::archive::ArchiveFile;
+use object::read::elf::{Dyn, ElfFile64, FileHeader, SectionHeader, Sym};
+use object::{Endianness, SymbolIndex, elf};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::digest::{Digest, KeyBuilder};
+
+pub fn is_thin_archive(path: &Path) -> bool {
+    let mut magic = [0; 8];
+    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == object::archive::THIN_MAGIC
+}
+
+pub fn member_names(archive: &[u8]) -> Vec<BString> {
+    let members =
+        ArchiveFile::parse(archive).into_iter().flat_map(|archive| archive.members().map_while(Result::ok));
+    members.map(|member| member.name().into()).collect()
+}
+
+/// None unless copy relocations, which make more of a library matter, can be told on this machine type.
+fn copy_relocation(file: &ElfFile64<Endianness>) -> Option<elf::RelocationType> {
+    match file.elf_header().e_machine(file.endian()) {
+        elf::EM_X86_64 => Some(elf::R_X86_64_COPY),
+        elf::EM_AARCH64 => Some(elf::R_AARCH64_COPY),
+        _ => None,
+    }
+}
+
+/// All that linking against a shared library depends on, short of copying its data: its names, what it
+/// needs, and its symbols in their order.
+pub fn interface(library: &[u8]) -> Option<Digest> {
+    let file = ElfFile64::<Endianness>::parse(library).ok()?;
+    let (endian, header, sections) = (file.endian(), file.elf_header(), file.elf_section_table());
+    copy_relocation(&file).filter(|_| header.e_type(endian) == elf::ET_DYN)?;
+    let mut key = KeyBuilder::new("interface");
+    key.bytes(&library[..16]).bytes(format!("{:?} {:?}", header.e_machine(endian), header.e_flags(endian)));
+
+    let (entries, strings) = sections.dynamic(endian, library).ok()??;
+    let strings = sections.strings(endian, library, strings).ok()?;
+    for entry in entries {
+        if entry.is_string(endian) {
+            key.bytes(format!("{:?}", entry.d_tag(endian))).bytes(entry.string(endian, strings).ok()?);
+        } else if matches!(entry.d_tag(endian), elf::DT_FLAGS | elf::DT_FLAGS_1) {
+            key.number(entry.d_val(endian));
+        }
+    }
+    for section in sections.iter() {
+        let name = sections.section_name(endian, section).ok()?;
+        if name.starts_with(b".gnu.warning") || name == b".note.gnu.property" {
+            key.bytes(name).bytes(section.data(endian, library).ok()?);
+        }
+    }
+    let (symbols, versions) = (file.elf_dynamic_symbol_table(), sections.versions(endian, library).ok()?);
+    let mut aliases = FxHashMap::default();
+    for (index, symbol) in symbols.enumerate() {
+        key.bytes(symbols.symbol_name(endian, symbol).ok()?).bytes(format!(
+            "{:?} {:?}",
+            symbol.st_info(),
+            symbol.st_other()
+        ));
+        key.number(u64::from(symbol.is_undefined(endian)));
+        if let Some(versions) = &versions {
+            let version = versions.version_index(endian, index);
+            key.bytes(format!("{version:?}"))
+                .bytes(versions.version(version.index()).ok()?.map_or(&[][..], |version| version.name()));
+        }
+        if symbol.is_absolute(endian) {
+            key.number(symbol.st_value(endian));
+        } else if !symbol.is_undefined(endian) && symbol.st_type() != elf::STT_FUNC {
+            let section = sections.section(symbols.symbol_section(endian, symbol, index).ok()??).ok()?;
+            key.number(symbol.st_size(endian)).bytes(sections.section_name(endian, section).ok()?);
+            key.number(*aliases.entry(symbol.st_value(endian)).or_insert(index.0) as u64);
+        }
+    }
+    Some(key.finish())
+}
+
+/// The symbols whose data a program has copied from shared libraries.
+pub fn copied_symbols(program: &[u8]) -> FxHashSet<&[u8]> {
+    let Ok(file) = ElfFile64::<Endianness>::parse(program) else { return FxHashSet::default() };
+    let (endian, symbols, copy) = (file.endian(), file.elf_dynamic_symbol_table(), copy_relocation(&file));
+    let relocations = file
+        .elf_section_table()
+        .iter()
+        .filter_map(|section| section.rela(endian, program).ok()?)
+        .flat_map(|(list, _)| list);
+    let copies = relocations.filter(|relocation| Some(relocation.r_type(endian, false)) == copy);
+    let name = |index| symbols.symbol_name(endian, symbols.symbol(SymbolIndex(index as usize)).ok()?).ok();
+    copies.filter_map(|relocation| name(relocation.r_sym(endian, false))).collect()
+}
+
+pub fn defines_any(library: &[u8], names: &FxHashSet<&[u8]>) -> bool {
+    ElfFile64::<Endianness>::parse(library).is_ok_and(|file| {
+        let (endian, symbols) = (file.endian(), file.elf_dynamic_symbol_table());
+        let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined(endian));
+        defined.any(|symbol| symbols.symbol_name(endian, symbol).is_ok_and(|name| names.contains(name)))
+    })
+}

@@ -1,0 +1,293 @@
+//! The command line of a compile.
+
+use bstr::{BString, ByteSlice};
+
+use super::command::{Call, NotCached, ReadFile, extension, is_compiler};
+use super::flags::{self, Argument, Effect};
+use crate::graph::paths::tidy;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Language {
+    C,
+    Cxx,
+    /// With or without the preprocessor.
+    Assembly,
+}
+
+impl Language {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::C => "c",
+            Self::Cxx => "c++",
+            Self::Assembly => "assembler-with-cpp",
+        }
+    }
+
+    pub fn of_file(path: &[u8]) -> Option<Self> {
+        match extension(path) {
+            b"c" => Some(Self::C),
+            b"cc" | b"cpp" | b"cxx" | b"c++" | b"cp" | b"C" | b"CPP" | b"cppm" | b"ixx" => Some(Self::Cxx),
+            b"s" | b"S" | b"sx" => Some(Self::Assembly),
+            _ => None,
+        }
+    }
+}
+
+/// What the units of one target have in common: everything but the names of their own files.
+#[derive(Clone, PartialEq, Eq, Hash, Debug)]
+pub struct Setup {
+    pub launcher: Vec<BString>,
+    pub program: BString,
+    pub language: Language,
+    pub flags: Vec<BString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Listing {
+    None,
+    /// `-MMD`
+    UserHeaders,
+    /// `-MD`
+    AllHeaders,
+}
+
+pub struct Compile {
+    pub words: Vec<BString>,
+    pub setup: Setup,
+    pub source: BString,
+    pub output: BString,
+    pub listing: Listing,
+    pub depfile: Option<BString>,
+    /// `-MT`, `-MQ` and `-MP`, which shape the depfile alone.
+    pub depfile_flags: Vec<BString>,
+    /// Files that flags name, or may name.
+    pub named_files: Vec<BString>,
+    pub makes_precompiled_header: bool,
+    pub not_cached: Option<NotCached>,
+}
+
+impl Compile {
+    pub fn parse(call: Call, read: ReadFile) -> Option<Self> {
+        let mut not_cached = call.wrapper();
+        let (mut sources, mut output, mut depfile, mut listing, mut named_language) =
+            (Vec::new(), None, None, Listing::None, None);
+        let (mut flags, mut depfile_flags, mut named_files) = (Vec::new(), Vec::new(), Vec::new());
+        let mut clang_pch = ClangPch::default();
+        let has_mapper = call.arguments.iter().any(|flag| flag.starts_with(b"-fmodule-mapper="));
+        for argument in flags::arguments(&call.arguments) {
+            let mut doubt = None;
+            match argument.flag {
+                b"-c" => continue,
+                b"-E" | b"-S" | b"-M" | b"-MM" | b"-" | b"-fsyntax-only" | b"-###" => return None,
+                b"-MD" => listing = if listing == Listing::None { Listing::AllHeaders } else { listing },
+                b"-MMD" => listing = Listing::UserHeaders,
+                [b'-', b'M', b'F', ..] => depfile = Some(argument.value_of("-MF")?.into()),
+                b"-MP" | [b'-', b'M', b'T' | b'Q', ..] => {
+                    depfile_flags.extend(argument.words().map(BString::from))
+                }
+                [b'-', b'o', ..] if output.is_none() => {
+                    output = Some(BString::from(argument.value_of("-o")?))
+                }
+                [b'-', b'x', ..] if sources.is_empty() => named_language = Some(argument.value_of("-x")?),
+                [b'-', ..] => {
+                    flags.extend(argument.words().map(BString::from));
+                    if let Some(mapper) = argument.value_of("-fmodule-mapper=") {
+                        // CMake gives every C++20 unit a mapper, which lists no module for an ordinary one.
+                        let is_empty = |text: Vec<u8>| {
+                            text.lines().all(|line| line.is_empty() || line.starts_with(b"$root "))
+                        };
+                        doubt = (!read(mapper).is_some_and(is_empty)).then_some(NotCached::Modules);
+                    } else if argument.flag.starts_with(b"-fmodule-file=")
+                        || argument.flag.starts_with(b"-fmodule-output")
+                    {
+                        doubt = Some(NotCached::Modules);
+                        named_files.extend(argument.possible_files().map(BString::from));
+                    } else if flags::effect(argument.flag) == Effect::Unknown
+                        && !(has_mapper
+                            && matches!(
+                                argument.flag,
+                                b"-fmodules-ts" | b"-fmodules" | b"-fdeps-format=p1689r5"
+                            ))
+                        && !clang_pch.accept(argument, &mut named_files)
+                    {
+                        doubt = Some(NotCached::UnknownFlag(argument.flag.into()));
+                        named_files.extend(argument.possible_files().map(BString::from));
+                    }
+                }
+                word => sources.push(word),
+            }
+            not_cached = not_cached.or(doubt);
+        }
+        // An unknown flag may have a value, which looks like another source.
+        let source = match sources[..] {
+            [source] => source,
+            _ if not_cached.is_none() => return None,
+            _ => sources.iter().copied().find(|source| Language::of_file(source).is_some())?,
+        };
+        named_files.extend(sources.iter().filter(|&&other| other != source).map(|&other| other.into()));
+        let language = match named_language {
+            None if matches!(extension(source), b"h" | b"hh" | b"hpp" | b"hxx") => return None,
+            None => Language::of_file(source)?,
+            Some(b"c" | b"c-header") => Language::C,
+            Some(b"c++" | b"c++-header" | b"c++-module") => Language::Cxx,
+            Some(b"assembler" | b"assembler-with-cpp") => Language::Assembly,
+            Some(_) => return None,
+        };
+        let is_promoted = language == Language::C
+            && named_language.is_none()
+            && super::command::file_name(&call.program).contains_str("++");
+        let language = if is_promoted { Language::Cxx } else { language };
+        if let Some(name) = named_language {
+            flags.extend(["-x".into(), name.into()]);
+        }
+        let output = output?;
+        if !is_compiler(&call.program) && !matches!(extension(&output), b"o" | b"obj" | b"gch" | b"pch") {
+            return None;
+        }
+        if listing != Listing::None {
+            depfile.get_or_insert_with(|| with_extension(&output, "d"));
+        }
+        named_files.extend(profile_data(&flags, &output));
+        named_files.extend(call.launcher.iter().skip(1).filter(|word| !word.starts_with(b"-")).cloned());
+        Some(Self {
+            source: source.into(),
+            makes_precompiled_header: named_language.is_some_and(|name| name.ends_with(b"-header")),
+            setup: Setup { launcher: call.launcher, program: call.program, language, flags },
+            words: call.words,
+            output,
+            listing,
+            depfile,
+            depfile_flags,
+            named_files,
+            not_cached,
+        })
+    }
+
+    /// The files that flags make the compiler write beside the object. They name it, or it them.
+    pub fn side_outputs(&self) -> Vec<BString> {
+        let extension_for = |flag: &BString| match &flag[..] {
+            b"-gsplit-dwarf" => Some("dwo"),
+            b"--coverage" | b"-ftest-coverage" => Some("gcno"),
+            b"-fstack-usage" => Some("su"),
+            _ => None,
+        };
+        let mut extensions: Vec<&str> = self.setup.flags.iter().filter_map(extension_for).collect();
+        extensions.sort_unstable();
+        extensions.dedup();
+        extensions.into_iter().map(|extension| with_extension(&self.output, extension)).collect()
+    }
+
+    pub fn names_its_output(&self) -> bool {
+        let names_counters = self.setup.flags.iter().any(|flag| flag == "-fprofile-arcs");
+        names_counters
+            || self.makes_precompiled_header
+            || self.setup.is_lto()
+            || !self.side_outputs().is_empty()
+    }
+
+    /// The same call with another output, and no depfile.
+    pub fn redirected(&self, output: &[u8]) -> Vec<BString> {
+        let mut words = self.setup.command();
+        words.extend(["-o".into(), output.into(), "-c".into(), self.source.clone()]);
+        words
+    }
+}
+
+fn with_extension(path: &[u8], new: &str) -> BString {
+    let old = extension(path).len();
+    [&path[..path.len() - old], if old == 0 { b"." } else { b"" }, new.as_bytes()].concat().into()
+}
+
+/// Where `-fprofile-use` looks, as far as that can be told from the command.
+fn profile_data(flags: &[BString], output: &[u8]) -> Vec<BString> {
+    let counters = with_extension(output, "gcda");
+    let places = flags.iter().filter_map(|flag| flag.strip_prefix(b"-fprofile-use")).flat_map(|value| {
+        let folder = value.strip_prefix(b"=").unwrap_or(b".");
+        [
+            counters.clone(),
+            [folder, b"/", &counters].concat().into(),
+            [folder, b"/default.profdata"].concat().into(),
+        ]
+    });
+    places.collect()
+}
+
+/// The `-Xclang` arguments with which CMake makes and uses a precompiled header.
+#[derive(Default)]
+struct ClangPch {
+    expects_file: bool,
+}
+
+impl ClangPch {
+    fn accept(&mut self, argument: Argument, named_files: &mut Vec<BString>) -> bool {
+        match (argument.flag, argument.value) {
+            (b"-Xclang", Some(file)) if std::mem::take(&mut self.expects_file) => {
+                named_files.push(file.into())
+            }
+            (b"-include-pch", Some(file)) => named_files.push(file.into()),
+            (b"-Xclang", Some(b"-include-pch" | b"-include")) => self.expects_file = true,
+            (b"-Xclang", Some(b"-emit-pch" | b"-fno-pch-timestamp")) => {}
+            _ => return false,
+        }
+        true
+    }
+}
+
+impl Setup {
+    pub fn arguments(&self) -> impl Iterator<Item = Argument<'_>> {
+        flags::arguments(&self.flags)
+    }
+
+    pub fn command(&self) -> Vec<BString> {
+        self.launcher.iter().chain([&self.program]).chain(&self.flags).cloned().collect()
+    }
+
+    pub fn values(&self, flag: &'static str) -> impl Iterator<Item = &[u8]> {
+        self.arguments().filter_map(move |argument| argument.value_of(flag))
+    }
+
+    pub fn folders(&self, flag: &'static str) -> impl Iterator<Item = BString> {
+        self.values(flag).map(|folder| tidy(folder).into_owned().into())
+    }
+
+    /// The files of `-imacros` and `-include`, in the order in which they are read.
+    pub fn forced_includes(&self) -> impl Iterator<Item = &[u8]> {
+        let named = |flag: &'static [u8]| {
+            self.arguments()
+                .filter(move |argument| argument.flag == flag)
+                .filter_map(|argument| argument.value)
+        };
+        named(b"-imacros").chain(named(b"-include"))
+    }
+
+    fn is_lto(&self) -> bool {
+        self.flags.iter().any(|flag| flag.starts_with(b"-flto"))
+    }
+
+    /// Errs towards yes.
+    pub fn has_debug_info(&self) -> bool {
+        self.arguments()
+            .filter(|argument| argument.flag.starts_with(b"-g"))
+            .last()
+            .is_some_and(|last| last.flag != b"-g0")
+    }
+
+    pub fn optimises(&self) -> bool {
+        self.arguments()
+            .filter(|argument| argument.flag.starts_with(b"-O"))
+            .last()
+            .is_some_and(|last| last.flag != b"-O0")
+    }
+
+    /// The first flag under which unused code or positions can reach the object or its diagnostics.
+    pub fn instrumenting_flag(&self) -> Option<&[u8]> {
+        self.arguments().map(|argument| argument.flag).find(|flag| flags::effect(flag) != Effect::Plain)
+    }
+
+    /// Whether the working directory can reach the object.
+    pub fn names_its_directory(&self) -> bool {
+        self.has_debug_info()
+            || self.instrumenting_flag().is_some()
+            || self.flags.iter().any(|flag| flag == "-fdiagnostics-absolute-paths")
+    }
+}

@@ -1,0 +1,14 @@
+//! What rbuild knows of C and C++: command lines, toolchains, source text and binaries. Knows nothing
+//! of the graph's state or of the database.
+
+pub mod archive;
+pub mod binary;
+pub mod command;
+pub mod compile;
+pub mod flags;
+pub mod lexer;
+pub mod link;
+pub mod scan;
+pub mod search;
+pub mod shell;
+pub mod toolchain;

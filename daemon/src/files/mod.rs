@@ -1,0 +1,14 @@
+//! What is on disk: stamps, digests, and the watcher that says which to look at again.
+
+mod contents;
+mod coverage;
+mod owner;
+mod stamp;
+mod tracker;
+mod watcher;
+
+pub use contents::{Contents, HASH_LIMIT, Opened};
+pub use owner::Owner;
+pub use stamp::{Kind, Stamp, now};
+pub use tracker::{Change, Tracker};
+pub use watcher::{Wake, Watcher};

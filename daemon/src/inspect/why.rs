@@ -1,0 +1,59 @@
+//! `rbuild why`: the reasons that were recorded when work was done.
+
+use std::fmt::Write;
+
+use bstr::BString;
+use rbuild_protocol::Context;
+
+use crate::graph::{Action, FileId};
+use crate::project::Project;
+
+pub fn explain(project: &Project, context: &Context, name: Option<&BString>) -> Result<String, String> {
+    let recorded = |action: &&Action| project.journal.get(action.id());
+    let actions = project.graph.actions.iter().filter(|action| !action.is_phony());
+    let chosen: Vec<&Action> = match name {
+        None => {
+            // Some commands, such as the check of CMake's globs, run in every build.
+            let is_routine = |action: &Action| project.is_generator(action.id());
+            let last = actions
+                .clone()
+                .filter(|action| !is_routine(action))
+                .filter_map(|action| recorded(&action))
+                .map(|record| record.build)
+                .max();
+            actions
+                .filter(|action| {
+                    recorded(action).is_some_and(|record| record.build > 0 && Some(record.build) == last)
+                })
+                .collect()
+        }
+        Some(name) => {
+            let files = super::spellings(project, context, name)?;
+            let producers: Vec<&Action> = files
+                .iter()
+                .filter_map(|&file| project.graph.producer(file))
+                .filter(|action| !action.is_phony())
+                .collect();
+            if producers.is_empty() {
+                actions.filter(|action| reads(project, action, &files)).collect()
+            } else {
+                producers
+            }
+        }
+    };
+    let mut text = String::new();
+    for action in &chosen {
+        let story = recorded(action).map_or("has not been built", |record| &record.story);
+        let _ = writeln!(text, "{} {story}", project.show(action.outputs[0]));
+    }
+    Ok(if chosen.is_empty() { "nothing has been built here yet\n".into() } else { text })
+}
+
+fn reads(project: &Project, action: &Action, files: &[FileId]) -> bool {
+    let discovered = project
+        .journal
+        .get(action.id())
+        .into_iter()
+        .flat_map(|record| project.journal.files(&record.discovered));
+    action.dirtying_inputs().iter().copied().chain(discovered).any(|input| files.contains(&input))
+}

@@ -1,0 +1,28 @@
+//! `rbuildd`, the build daemon. `docs/architecture.md` maps its modules, each of which uses only those
+//! listed before it.
+
+pub mod digest;
+
+pub mod graph;
+
+pub mod frontend;
+
+pub mod files;
+
+pub mod cc;
+
+pub mod store;
+
+mod services;
+
+mod query;
+
+mod project;
+
+mod run;
+
+mod inspect;
+
+mod workspace;
+
+pub mod server;

@@ -1,0 +1,174 @@
+//! Which actions a change may touch. An action is settled while it and all before it are known to be up
+//! to date, and a build never looks past a settled action. So a no-op costs nothing per file.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::Project;
+use crate::digest::Digest;
+use crate::graph::{Action, ActionId, FileId, FileMap, Graph};
+use crate::query::{Task, TaskFields};
+
+#[derive(Default)]
+pub struct State {
+    task: Option<Task>,
+    /// The task and the lists of users are true of the current graph.
+    prepared: bool,
+    pub settled: bool,
+    /// What an opaque command sees of this action's output, if not its stamp.
+    pub signal: Option<Digest>,
+}
+
+#[derive(Default)]
+pub struct Index {
+    /// By the action's first output.
+    pub states: FileMap<State>,
+    /// The actions that read or write each file.
+    users: FileMap<Vec<ActionId>>,
+    /// Those for which it is an order-only input.
+    waiters: FileMap<Vec<ActionId>>,
+}
+
+impl Index {
+    pub fn unsettle_all(&mut self) {
+        self.states.values_mut().for_each(|state| state.settled = false);
+    }
+
+    /// For a new graph or journal. Tasks stay, and with them the memos of the actions that are unchanged.
+    pub fn reset(&mut self) {
+        self.states.values_mut().for_each(|state| *state = State { task: state.task, ..State::default() });
+        (self.users, self.waiters) = Default::default();
+    }
+
+    pub fn unprepare(&mut self, graph: &Graph, action: ActionId) {
+        self.states[action.0].prepared = false;
+        self.unsettle(graph, vec![action]);
+    }
+
+    pub fn unsettle_users(&mut self, graph: &Graph, file: FileId, came_or_went: bool) {
+        let Self { users, waiters, states } = &*self;
+        let waiters = if came_or_went { &waiters[file][..] } else { &[] };
+        let settled =
+            users[file].iter().chain(waiters).copied().filter(|action| states[action.0].settled).collect();
+        self.unsettle(graph, settled);
+    }
+
+    pub fn unsettle(&mut self, graph: &Graph, mut actions: Vec<ActionId>) {
+        while let Some(action) = actions.pop() {
+            if std::mem::take(&mut self.states[action.0].settled) {
+                for &output in &graph[action].outputs {
+                    actions.extend(self.users[output].iter().chain(&self.waiters[output]));
+                }
+            }
+        }
+    }
+}
+
+impl Project {
+    /// The dirtying inputs, with each phony target replaced by the files that it stands for.
+    pub fn real_inputs(&self, action: &Action) -> Vec<FileId> {
+        let alias = |file| {
+            self.graph.producer(file).filter(|producer| producer.is_phony() && !producer.inputs.is_empty())
+        };
+        if action.dirtying_inputs().iter().all(|&file| alias(file).is_none()) {
+            return action.dirtying_inputs().to_vec();
+        }
+        let (mut files, mut seen) = (Vec::new(), FxHashSet::default());
+        let mut ahead: Vec<FileId> = action.dirtying_inputs().iter().rev().copied().collect();
+        while let Some(file) = ahead.pop() {
+            match alias(file) {
+                _ if !seen.insert(file) => {}
+                Some(phony) => ahead.extend(phony.dirtying_inputs().iter().rev()),
+                None => files.push(file),
+            }
+        }
+        files
+    }
+
+    /// Enters the action in the index and the database. None for a phony one.
+    pub fn prepare(&mut self, id: ActionId) -> Option<Task> {
+        if !std::mem::replace(&mut self.index.states[id.0].prepared, true) {
+            let action = &self.graph[id];
+            let (dirtying, order_only) = action.inputs.split_at(action.dirtying_inputs().len());
+            dirtying.iter().chain(&action.outputs).for_each(|&file| self.index.users[file].push(id));
+            order_only.iter().for_each(|&file| self.index.waiters[file].push(id));
+            if !action.is_phony() {
+                self.prepare_task(id);
+            }
+        }
+        self.index.states[id.0].task.filter(|_| !self.graph[id].is_phony())
+    }
+
+    fn prepare_task(&mut self, id: ActionId) {
+        let (graph, paths, action) = (&self.graph, &self.db.paths, &self.graph[id]);
+        action.outputs.iter().for_each(|&output| self.db.mark_output(output));
+        let fields = TaskFields {
+            command: graph.text(paths, action, "command"),
+            response: graph
+                .path(paths, action, "rspfile")
+                .map(|path| (path, graph.text(paths, action, "rspfile_content"))),
+            outputs: action.outputs[..].into(),
+            inputs: self.real_inputs(action).into(),
+            keeps_depfile: !graph.flag(paths, action, "deps"),
+        };
+        let record = self.journal.get(id);
+        let discovered: Arc<[FileId]> =
+            record.iter().flat_map(|record| self.journal.files(&record.discovered)).collect();
+        let recorded_outputs = record.iter().flat_map(|record| self.journal.files(&record.outputs));
+        let side_outputs = recorded_outputs.filter(|file| !action.outputs.contains(file));
+        discovered.iter().copied().chain(side_outputs).for_each(|file| self.index.users[file].push(id));
+        match self.index.states[id.0].task {
+            Some(task) => {
+                task.update(&mut self.db, fields);
+                task.discover(&mut self.db, discovered);
+            }
+            None => self.index.states[id.0].task = Some(Task::new(&self.db, fields, discovered)),
+        }
+    }
+
+    /// Notes what the action has read and written. A file that it no longer reads stays in the index,
+    /// which costs a needless look at most.
+    pub(super) fn rediscover(&mut self, id: ActionId, task: Task, discovered: &[FileId], outputs: &[FileId]) {
+        for &output in outputs {
+            if !self.index.users[output].contains(&id) {
+                self.index.users[output].push(id);
+            }
+        }
+        let before = task.discovered(&self.db);
+        if **before != *discovered {
+            let before: FxHashSet<FileId> = before.iter().copied().collect();
+            discovered
+                .iter()
+                .filter(|file| !before.contains(file))
+                .for_each(|&file| self.index.users[file].push(id));
+            task.discover(&mut self.db, discovered.into());
+        }
+    }
+
+    /// The producers of an action's inputs, and whether each is known only from an earlier run.
+    pub fn prerequisites(&self, id: ActionId) -> impl Iterator<Item = (ActionId, bool)> {
+        let declared = self.graph[id].inputs.iter().map(|&file| (file, false));
+        let discovered =
+            self.journal.get(id).into_iter().flat_map(|record| self.journal.files(&record.discovered));
+        let producer = |(file, is_discovered)| Some((self.graph.producer(file)?.id(), is_discovered));
+        declared
+            .chain(discovered.map(|file| (file, true)))
+            .filter_map(producer)
+            .filter(move |&found| found != (id, true))
+    }
+
+    /// The action has been dealt with; it settles if it is up to date and all before it have settled.
+    pub fn conclude(&mut self, id: ActionId, is_current: bool) {
+        let signal = self.signal(id);
+        // A validation must be found by each build.
+        let settled = is_current
+            && self.graph[id].validations.is_empty()
+            && self.prerequisites(id).all(|(other, _)| self.is_settled(other));
+        if !settled {
+            self.index.unsettle(&self.graph, vec![id]);
+        }
+        let state = &mut self.index.states[id.0];
+        (state.signal, state.settled) = (signal, settled);
+    }
+}

@@ -1,0 +1,139 @@
+//! All that is known of one build directory, and the decisions that follow: whether an action is up to
+//! date, and what would make it so. Starts no job and knows no client.
+
+mod cause;
+mod decide;
+mod history;
+mod index;
+mod manifest;
+mod opaque;
+mod understood;
+
+use std::sync::Arc;
+
+use bstr::BString;
+pub use cause::Cause;
+pub use decide::{Decision, Found};
+pub use manifest::reason;
+pub use opaque::Snapshot;
+use rbuild_protocol::{AsPath, Context};
+pub use understood::{Origin, Produced};
+
+use crate::files::{Change, Owner, Stamp, Wake, Watcher};
+use crate::graph::{ActionId, FileId, Graph};
+use crate::query::{Database, Interest};
+use crate::services::Services;
+use crate::store::journal::Journal;
+
+/// A directory with no more actions than this is not watched until it is built again: CMake makes
+/// hundreds that never are.
+const FEW_ACTIONS: usize = 8;
+
+pub struct Project {
+    pub db: Database,
+    pub graph: Graph,
+    pub journal: Journal,
+    /// Of the latest request.
+    pub owner: Owner,
+    manifests: manifest::Manifests,
+    index: index::Index,
+    log: history::NinjaLog,
+    /// A file has changed that any action may depend on.
+    doubts_all: bool,
+    builds: u32,
+    wake: Wake,
+}
+
+impl Project {
+    pub fn new(root: BString, services: Arc<Services>, wake: Wake) -> Self {
+        let owner = Owner::of(root.as_path(), 0o022);
+        let db = Database::new(root, services);
+        let journal = Journal::load(db.root.as_path(), &db.paths, &db);
+        let (graph, manifests, index, log) = Default::default();
+        Self { db, graph, journal, owner, manifests, index, log, doubts_all: false, builds: 0, wake }
+    }
+
+    pub fn services(&self) -> &Arc<Services> {
+        &self.db.services
+    }
+
+    pub fn show(&self, file: FileId) -> String {
+        self.db.paths.show(file)
+    }
+
+    /// Brings all knowledge up to date for a request. `is_alone` if no other is being served.
+    pub fn attend(&mut self, context: &Context, is_alone: bool) {
+        self.owner = Owner::of(self.db.root.as_path(), context.umask);
+        self.doubts_all |= self.db.set_environment(&context.environment);
+        if is_alone && self.journal.is_outdated() {
+            self.journal = Journal::load(self.db.root.as_path(), &self.db.paths, &self.db);
+            self.index.reset();
+        }
+        self.log.expire();
+        self.sync();
+    }
+
+    /// Learns of every change so far.
+    pub fn sync(&mut self) {
+        self.watch_if_worthwhile();
+        let changes = self.db.tracker.get_mut().sync(&self.db.paths);
+        self.apply(changes);
+        if std::mem::take(&mut self.doubts_all) {
+            self.index.unsettle_all();
+        }
+    }
+
+    pub fn count_build(&mut self) {
+        self.builds += 1;
+    }
+
+    pub fn is_throwaway(&self) -> bool {
+        self.builds <= 1 && self.graph.actions.len() <= FEW_ACTIONS
+    }
+
+    fn watch_if_worthwhile(&mut self) {
+        let is_wanted =
+            self.services().is_resident && !self.is_throwaway() && !self.db.tracker.borrow().is_watching();
+        // Without a watcher every file is polled, which is slower and as right.
+        if is_wanted && let Ok(watcher) = Watcher::start(&self.services().scratch, self.wake.clone()) {
+            self.db.tracker.get_mut().watch_with(watcher, &self.db.paths);
+        }
+    }
+
+    /// Call after commands have run: they may have written anything, and the user may have too.
+    pub fn disturb(&mut self) {
+        let changes = self.db.tracker.get_mut().disturb(&self.db.paths);
+        self.apply(changes);
+    }
+
+    /// Looks again at those of `files` that the watcher does not cover, if a command has run since.
+    pub fn poll(&mut self, files: impl IntoIterator<Item = FileId>) {
+        let tracker = self.db.tracker.get_mut();
+        let changes: Vec<Change> =
+            files.into_iter().filter_map(|file| tracker.poll(file, &self.db.paths)).collect();
+        self.apply(changes);
+    }
+
+    pub fn refresh(&mut self, file: FileId, own: Option<Stamp>) {
+        let change = self.db.tracker.get_mut().refresh(file, own, &self.db.paths);
+        self.apply(change);
+    }
+
+    fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
+        for change in changes {
+            self.db.apply(&change);
+            let came_or_went = change.before.map(|stamp| stamp.kind) != change.stamp.map(|stamp| stamp.kind);
+            self.doubts_all |= match self.db.interest(change.file) {
+                Interest::None => false,
+                Interest::Presence => came_or_went,
+                Interest::Stamp => true,
+            };
+            self.manifests.notice(change.file);
+            self.index.unsettle_users(&self.graph, change.file, came_or_went);
+        }
+    }
+
+    pub fn is_settled(&self, action: ActionId) -> bool {
+        self.index.states[action.0].settled
+    }
+}

@@ -1,0 +1,215 @@
+//! Compiles, archives and links, which go by the contents of their true inputs.
+
+use bstr::BString;
+use rbuild_protocol::Context;
+use rustc_hash::FxHashSet;
+
+use super::{Cause, Project};
+use crate::cc::command::NotCached;
+use crate::cc::scan::Traits;
+use crate::cc::toolchain::MESSAGE_VARIABLES;
+use crate::digest::{Digest, KeyBuilder};
+use crate::files::{HASH_LIMIT, Opened};
+use crate::graph::{ActionId, FileId};
+use crate::query::{self, Key, Shape, Task};
+use crate::store::journal::Record;
+use crate::store::{ActionResult, Shelf};
+
+/// What a command found when it started, to check afterwards that its inputs held still.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub time: i64,
+    known_inputs: Digest,
+}
+
+/// What a command left.
+#[derive(Default)]
+pub struct Produced {
+    /// In the order of [`Shape::outputs`].
+    pub outputs: Vec<Option<Opened>>,
+    /// What its depfile lists, if it wrote one.
+    pub listed: Option<Vec<BString>>,
+    pub read_by_assembler: Vec<BString>,
+    /// The shared libraries from which a program has copied data.
+    pub copied_from: Vec<BString>,
+}
+
+pub fn locale(context: &Context) -> Digest {
+    KeyBuilder::new("locale").value(&context.environment.only(MESSAGE_VARIABLES)).finish()
+}
+
+impl Shape {
+    pub fn shelf(&self) -> Shelf {
+        if matches!(self, Self::Unit(_)) { Shelf::Objects } else { Shelf::Links }
+    }
+}
+
+impl Project {
+    /// Post-build steps are opaque: they run again whenever the program could behave differently.
+    fn recorded_key(&self, id: ActionId, task: Task, key: Digest) -> Digest {
+        if !matches!(query::shape(&self.db, task), Shape::Link(link) if link.has_post_build) {
+            return key;
+        }
+        let identities: Vec<Digest> =
+            self.graph[id].dirtying_inputs().iter().map(|&file| self.identity(file)).collect();
+        KeyBuilder::new("post-build")
+            .digest(key)
+            .bytes(&task.fields(&self.db).command)
+            .value(&identities)
+            .finish()
+    }
+
+    fn discovered_versions(&self, task: Task, discovered: &[FileId]) -> Vec<(FileId, Digest)> {
+        match query::shape(&self.db, task) {
+            Shape::Link(link) => link.discovered_versions(&self.db, discovered),
+            _ => discovered.iter().map(|&file| (file, self.db.digest(file))).collect(),
+        }
+    }
+
+    pub(super) fn output_cause(&self, id: ActionId, record: &Record) -> Option<Cause> {
+        if let Some(&missing) = self.graph[id].outputs.iter().find(|&&output| self.db.stamp(output).is_none())
+        {
+            return Some(Cause::MissingOutput(missing));
+        }
+        let altered = self
+            .journal
+            .versions(&record.outputs)
+            .find(|&(file, version)| self.db.digest(file) != version)?
+            .0;
+        Some(if self.db.stamp(altered).is_some() {
+            Cause::AlteredOutput(altered)
+        } else {
+            Cause::MissingOutput(altered)
+        })
+    }
+
+    pub(super) fn understood_cause(&self, id: ActionId, task: Task) -> Option<Cause> {
+        let db = &self.db;
+        let Some(record) = self.journal.get(id) else { return Some(Cause::NeverBuilt) };
+        let key = query::key(db, task);
+        if record.key == self.recorded_key(id, task, key.digest) {
+            let is_vouched_for = key.not_cached.is_none()
+                && !matches!(query::shape(db, task), Shape::Link(link) if link.has_post_build);
+            return self.output_cause(id, record).or(match () {
+                _ if record.failed && !is_vouched_for => Some(Cause::Failed),
+                _ if key.traits.has(Traits::UNKNOWABLE) => Some(Cause::Unknowable),
+                _ => None,
+            });
+        }
+        if record.key == Digest::ABSENT {
+            return Some(if record.failed { Cause::Failed } else { Cause::EditedMeanwhile });
+        }
+        if record.recipe != query::recipe(db, task) {
+            return Some(Cause::Recipe);
+        }
+        let before: FxHashSet<(FileId, Digest)> = self
+            .journal
+            .versions(&record.declared)
+            .chain(self.journal.versions(&record.discovered))
+            .collect();
+        let now = query::known_inputs(db, task)
+            .into_iter()
+            .chain(self.discovered_versions(task, task.discovered(db)));
+        let changed: Vec<FileId> =
+            now.filter(|version| !before.contains(version)).map(|(file, _)| file).collect();
+        Some(if changed.is_empty() { Cause::Lookup } else { Cause::Inputs(changed) })
+    }
+
+    pub fn origin(&self, task: Task) -> Origin {
+        Origin { known_inputs: query::start_key(&self.db, task).finish(), time: crate::files::now() }
+    }
+
+    /// Every file that the command has read, besides its known inputs.
+    pub fn discover(&mut self, task: Task, produced: &Produced) -> Vec<FileId> {
+        let listed: Vec<FileId> = produced.listed.iter().flatten().map(|path| self.db.id(path)).collect();
+        self.poll(listed.iter().copied());
+        let db = &self.db;
+        match query::shape(db, task) {
+            Shape::Unit(unit) => {
+                // The assembler also lists the source's bare name, and its own temporary input.
+                let assembled = produced
+                    .read_by_assembler
+                    .iter()
+                    .filter(|path| db.locate(path).is_file())
+                    .map(|path| db.id(path));
+                let lists_all = unit.lists_all && produced.listed.is_some();
+                query::complete_headers(db, unit, listed.into_iter().chain(assembled).collect(), lists_all)
+            }
+            Shape::Link(link) => {
+                let mut found = link.searched_for(db, listed.into_iter());
+                found.extend(produced.copied_from.iter().map(|path| db.id(path)));
+                found
+            }
+            Shape::Archive(_) | Shape::Opaque => Vec::new(),
+        }
+    }
+
+    /// The key of what the command has read. None if it may have read other bytes than are there now.
+    pub fn steady_key(&mut self, task: Task, origin: Origin, discovered: &[FileId]) -> Option<Key> {
+        let known: Vec<FileId> =
+            query::known_inputs(&self.db, task).into_iter().map(|(file, _)| file).collect();
+        let found = match query::shape(&self.db, task) {
+            Shape::Unit(unit) => query::found_headers(&self.db, unit, discovered),
+            _ => FxHashSet::default(),
+        };
+        self.poll(known.iter().chain(discovered).copied());
+        let db = &self.db;
+        let is_steady = |file: &FileId| db.tracker.borrow().steady_since(*file) < origin.time;
+        let all_exist = discovered.iter().all(|&file| db.stamp(file).is_some());
+        let held = all_exist
+            && known.iter().chain(discovered).chain(&found).all(is_steady)
+            && query::start_key(db, task).finish() == origin.known_inputs;
+        held.then(|| query::key_with(db, task, discovered))
+    }
+
+    /// Why the result stays out of the cache, if it does.
+    pub fn store(
+        &self,
+        task: Task,
+        key: &Key,
+        discovered: &[FileId],
+        outputs: Vec<Option<Opened>>,
+        mut result: ActionResult,
+        context: &Context,
+    ) -> Option<NotCached> {
+        let refusal = key.not_cached.clone().or(match () {
+            _ if context.settings.disabled.cache => Some(NotCached::Disabled),
+            _ if outputs.iter().flatten().any(|output| output.stamp.size > HASH_LIMIT) => {
+                Some(NotCached::TooLarge)
+            }
+            _ if outputs[0].is_none() => Some(NotCached::OtherOutputs),
+            _ => None,
+        });
+        if refusal.is_none() {
+            let (key, recipe, shelf) =
+                (key.digest, query::recipe(&self.db, task), query::shape(&self.db, task).shelf());
+            let list: Vec<_> = discovered.iter().map(|&file| self.db.paths.get(file)).collect();
+            result.locale = locale(context);
+            self.services().store_later(move |store| {
+                store.put_result(shelf, key, result, &outputs);
+                if !list.is_empty() {
+                    store.put_list(recipe, list.iter().map(|path| path[..].into()).collect());
+                }
+            });
+        }
+        refusal
+    }
+
+    /// With no key, the action stays out of date.
+    pub fn record_understood(
+        &mut self,
+        id: ActionId,
+        task: Task,
+        key: Option<Digest>,
+        discovered: &[FileId],
+        record: Record,
+    ) {
+        let db = &self.db;
+        let written = query::shape(db, task).outputs();
+        let others = self.graph[id].outputs.iter().filter(|output| !written.contains(output));
+        let outputs = written.iter().chain(others).map(|&file| (file, db.digest(file))).collect();
+        let key = key.map_or(Digest::ABSENT, |key| self.recorded_key(id, task, key));
+        let versions = [query::known_inputs(db, task), self.discovered_versions(task, discovered), outputs];
+        self.remember(id, task, Record { key, recipe: query::recipe(db, task), ..record }, versions);
+    }
+}

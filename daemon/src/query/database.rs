@@ -1,0 +1,200 @@
+//! A workspace's database. Files become inputs when a query first asks for them.
+
+use std::cell::{OnceCell, RefCell};
+use std::hash::Hash;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bstr::BString;
+use rbuild_protocol::{AsPath, Environment};
+use rustc_hash::FxHashMap;
+use salsa::{Durability, Setter};
+
+use super::file::File;
+use super::include::{Search, SearchPath};
+use super::tool::{Tool, ToolName};
+use super::unit::SetupInput;
+use crate::cc::compile::Setup;
+use crate::cc::toolchain::{COMPILE_VARIABLES, LINK_VARIABLES, OVERRIDING_VARIABLES, TOOL_VARIABLES};
+use crate::digest::Digest;
+use crate::files::{Change, Kind, Stamp, Tracker};
+use crate::graph::paths::{join, tidy};
+use crate::graph::{FileId, FileMap, Paths};
+use crate::services::Services;
+use crate::store::journal::{Notebook, Notes};
+
+/// Which changes to a file can affect actions that do not list it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
+pub enum Interest {
+    #[default]
+    None,
+    Presence,
+    Stamp,
+}
+
+#[salsa::input]
+struct Variables {
+    environment: Environment,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    input: Option<File>,
+    interest: Interest,
+    /// Outputs change all through a build; what depends on none of them need not be checked each time.
+    is_output: bool,
+}
+
+/// One input for each distinct value.
+pub struct Interner<T, Input>(RefCell<FxHashMap<Arc<T>, Input>>);
+
+impl<T: Hash + Eq, Input: Copy> Interner<T, Input> {
+    fn new() -> Self {
+        Self(RefCell::default())
+    }
+
+    pub(super) fn intern(&self, value: T, create: impl FnOnce(Arc<T>) -> Input) -> Input {
+        let known = self.0.borrow().get(&value).copied();
+        known.unwrap_or_else(|| {
+            let value = Arc::new(value);
+            *self.0.borrow_mut().entry(value.clone()).or_insert_with(|| create(value))
+        })
+    }
+}
+
+#[salsa::db]
+pub struct Database {
+    storage: salsa::Storage<Self>,
+    /// The build directory.
+    pub root: BString,
+    pub paths: Paths,
+    pub services: Arc<Services>,
+    pub tracker: RefCell<Tracker>,
+    slots: RefCell<FileMap<Slot>>,
+    variables: OnceCell<Variables>,
+    pub(super) setups: Interner<Setup, SetupInput>,
+    pub(super) searches: Interner<SearchPath, Search>,
+    pub(super) tools: Interner<ToolName, Tool>,
+}
+
+#[salsa::db]
+pub trait Db: salsa::Database {
+    fn this(&self) -> &Database;
+}
+
+#[salsa::db]
+impl salsa::Database for Database {}
+
+#[salsa::db]
+impl Db for Database {
+    fn this(&self) -> &Database {
+        self
+    }
+}
+
+impl Database {
+    pub fn new(root: BString, services: Arc<Services>) -> Self {
+        let (storage, paths, slots, variables) = Default::default();
+        let (setups, searches, tools) = (Interner::new(), Interner::new(), Interner::new());
+        let tracker = RefCell::new(Tracker::new(&root));
+        Self { storage, root, paths, services, tracker, slots, variables, setups, searches, tools }
+    }
+
+    pub fn locate(&self, path: &[u8]) -> PathBuf {
+        join(&self.root, path).as_path().to_owned()
+    }
+
+    pub fn absolute(&self, file: FileId) -> PathBuf {
+        self.locate(&self.paths.get(file))
+    }
+
+    /// For a path that a command names or reports.
+    pub fn id(&self, path: &[u8]) -> FileId {
+        self.paths.intern(&tidy(path))
+    }
+
+    pub fn mark_output(&self, file: FileId) {
+        self.slots.borrow_mut()[file].is_output = true;
+    }
+
+    pub fn interest(&self, file: FileId) -> Interest {
+        self.slots.borrow()[file].interest
+    }
+
+    pub fn file(&self, id: FileId) -> File {
+        let slot = self.slots.borrow()[id];
+        slot.input.unwrap_or_else(|| {
+            let stamp = self.stamp(id);
+            let durability = if slot.is_output { Durability::LOW } else { Durability::HIGH };
+            let file =
+                File::builder(id, stamp.map(|stamp| stamp.kind), stamp).durability(durability).new(self);
+            *self.slots.borrow_mut()[id].input.insert(file)
+        })
+    }
+
+    /// For a file that a query reads and no action lists.
+    pub(super) fn file_of_interest(&self, id: FileId, interest: Interest) -> File {
+        let file = self.file(id);
+        let slot = &mut self.slots.borrow_mut()[id];
+        slot.interest = slot.interest.max(interest);
+        file
+    }
+
+    /// Outside of queries only: it records no dependency.
+    pub fn stamp(&self, file: FileId) -> Option<Stamp> {
+        self.tracker.borrow_mut().stamp(file, &self.paths)
+    }
+
+    pub fn digest(&self, file: FileId) -> Digest {
+        super::digest(self, self.file(file))
+    }
+
+    /// Makes queries see the change.
+    pub fn apply(&mut self, change: &Change) {
+        if let Some(stamp) = change.stamp.filter(|stamp| Some(*stamp) == change.before) {
+            self.services.contents.forget(&stamp);
+        }
+        let Some(file) = self.slots.borrow()[change.file].input else { return };
+        file.set_stamp(self).to(change.stamp);
+        let kind: Option<Kind> = change.stamp.map(|stamp| stamp.kind);
+        if file.kind(self) != kind {
+            file.set_kind(self).to(kind);
+        }
+    }
+
+    pub fn environment(&self) -> &Environment {
+        self.variables.get().expect("each request sets the environment first").environment(self)
+    }
+
+    /// Keeps the variables that can change an output, and says whether they have changed.
+    pub fn set_environment(&mut self, all: &Environment) -> bool {
+        let names = [
+            TOOL_VARIABLES,
+            COMPILE_VARIABLES,
+            LINK_VARIABLES,
+            OVERRIDING_VARIABLES,
+            &["PWD", "SOURCE_DATE_EPOCH"],
+        ];
+        let environment = all.only(&names.concat());
+        let variables = *self
+            .variables
+            .get_or_init(|| Variables::builder(environment.clone()).durability(Durability::HIGH).new(self));
+        let has_changed = *variables.environment(self) != environment;
+        if has_changed {
+            variables.set_environment(self).to(environment);
+        }
+        has_changed
+    }
+}
+
+impl Notebook for Database {
+    fn notes(&self, file: FileId, digest: Digest) -> Notes {
+        let stamp = self.stamp(file).filter(|stamp| self.services.contents.known(stamp) == Some(digest));
+        Notes { stamp, scan: self.services.sources.known_scan(digest) }
+    }
+
+    fn recall(&self, digest: Digest, notes: Notes) {
+        notes.stamp.into_iter().for_each(|stamp| self.services.contents.remember(stamp, digest));
+        notes.scan.into_iter().for_each(|scan| self.services.sources.remember_scan(digest, scan));
+    }
+}

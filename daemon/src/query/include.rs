@@ -1,0 +1,175 @@
+//! Where each `#include` leads. The places searched in vain are inputs too: a new header there would
+//! shadow the old.
+
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use salsa::Durability;
+
+use super::Db;
+use super::file::{File, digest, probe, scan, unlisted, unlisted_digest};
+use super::tool::identify;
+use super::unit::SetupInput;
+use crate::cc::compile::Language;
+use crate::cc::scan::{Include, Role, Scan, Traits};
+pub use crate::cc::search::SearchPath;
+use crate::digest::{Digest, KeyBuilder};
+use crate::files::Kind;
+use crate::graph::FileId;
+use crate::graph::paths::{join, split, tidy};
+
+#[salsa::input]
+pub struct Search {
+    pub path: Arc<SearchPath>,
+}
+
+#[salsa::tracked(returns(copy))]
+pub fn search_path(db: &dyn Db, input: SetupInput) -> Search {
+    let (this, setup) = (db.this(), input.setup(db));
+    let listed = |name: &str| -> Vec<BString> {
+        let folders = this
+            .environment()
+            .get(name)
+            .filter(|list| !list.is_empty())
+            .into_iter()
+            .flat_map(|list| list.split_str(":"));
+        folders
+            .map(|folder| tidy(if folder.is_empty() { b"." } else { folder }).into_owned().into())
+            .collect()
+    };
+    let own_variable = if setup.language == Language::Cxx { "CPLUS_INCLUDE_PATH" } else { "C_INCLUDE_PATH" };
+    let built_in = identify(db, input.tool(db)).toolchain.folders.iter().cloned();
+    let path = SearchPath::new(
+        setup.folders("-iquote").collect(),
+        setup.folders("-I").chain(listed("CPATH")).collect(),
+        setup
+            .folders("-isystem")
+            .chain(listed(own_variable))
+            .chain(built_in)
+            .chain(setup.folders("-idirafter"))
+            .collect(),
+        |folder| probe(db, this.id(folder)).and_then(|_| this.locate(folder).canonicalize().ok()),
+    );
+    this.searches.intern(path, |path| Search::builder(path).durability(Durability::HIGH).new(db))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Mode {
+    angled: bool,
+    /// Which match `#include_next` takes depends on the includer, so all of them count.
+    every_match: bool,
+    precompiled: bool,
+}
+
+fn is_precompiled(path: &[u8]) -> bool {
+    path.ends_with(b".gch") || path.ends_with(b".pch")
+}
+
+/// Whether the header is in the folder. A precompiled one beside it is added too.
+fn look_in(db: &dyn Db, folder: &[u8], name: &[u8], precompiled: bool, found: &mut Vec<FileId>) -> bool {
+    let this = db.this();
+    // Most folders have no `bits` or `sys`, which answers for hundreds of names.
+    if let Some((first @ [_, ..], _)) = name.split_once_str("/")
+        && probe(db, this.id(&join(folder, first))) != Some(Kind::Folder)
+    {
+        return false;
+    }
+    let path = join(folder, name);
+    if precompiled {
+        found.extend(Some(this.id(&[&path[..], b".gch"].concat())).filter(|&id| probe(db, id).is_some()));
+    }
+    let header = Some(this.id(&path)).filter(|&id| probe(db, id).is_some_and(|kind| kind != Kind::Folder));
+    found.extend(header);
+    header.is_some()
+}
+
+#[salsa::tracked]
+fn resolve(db: &dyn Db, search: Search, name: FileId, mode: Mode) -> Box<[FileId]> {
+    let (name, mut found) = (db.this().paths.get(name), Vec::new());
+    for folder in search.path(db).folders_for(mode.angled) {
+        if look_in(db, folder, &name, mode.precompiled, &mut found) && !mode.every_match {
+            break;
+        }
+    }
+    found.into()
+}
+
+/// Adds the files to which an include can lead from a file in `folder`.
+pub fn follow(db: &dyn Db, search: Search, folder: &[u8], include: &Include, found: &mut Vec<FileId>) {
+    let mode = Mode {
+        angled: include.angled && !include.next,
+        every_match: include.next,
+        precompiled: include.role == Role::Leading,
+    };
+    let is_beside = !include.angled && look_in(db, folder, &include.name, mode.precompiled, found);
+    if !is_beside || include.next {
+        found.extend(resolve(db, search, db.this().paths.intern(&include.name), mode));
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub struct Header {
+    /// Of its path, its contents and where its includes lead.
+    pub digest: Digest,
+    pub traits: Traits,
+    pub found: Box<[FileId]>,
+}
+
+/// Adds to `key` where the includes lead, and gives the files.
+pub fn follow_all<'a>(
+    db: &dyn Db,
+    search: Search,
+    folder: &[u8],
+    includes: impl IntoIterator<Item = &'a Include>,
+    key: &mut KeyBuilder,
+    traits: &mut Traits,
+) -> Vec<FileId> {
+    let (this, mut found) = (db.this(), Vec::new());
+    for include in includes {
+        let before = found.len();
+        follow(db, search, folder, include, &mut found);
+        key.number((found.len() - before) as u64);
+        for &file in &found[before..] {
+            let path = this.paths.get(file);
+            key.bytes(&path);
+            if is_precompiled(&path) {
+                *traits |= Traits::PRECOMPILED;
+                key.digest(precompiled_digest(db, file));
+            }
+        }
+    }
+    found
+}
+
+/// GCC also takes a folder of precompiled headers.
+fn precompiled_digest(db: &dyn Db, id: FileId) -> Digest {
+    let this = db.this();
+    if probe(db, id) != Some(Kind::Folder) {
+        return unlisted_digest(db, id);
+    }
+    this.tracker.borrow_mut().always_poll(id);
+    unlisted(db, id).stamp(db);
+    let entries = std::fs::read_dir(this.absolute(id)).into_iter().flatten().flatten();
+    let mut digests: Vec<Digest> = entries
+        .map(|entry| unlisted_digest(db, this.id(&rbuild_protocol::path_bytes(entry.path()))))
+        .collect();
+    digests.sort_unstable();
+    KeyBuilder::new("folder").value(&digests).finish()
+}
+
+/// As [`header`], for any version of the file.
+pub fn header_version(db: &dyn Db, search: Search, id: FileId, digest: Digest, scan: &Scan) -> Header {
+    let path = db.this().paths.get(id);
+    let (mut key, mut traits) = (KeyBuilder::new("header"), scan.traits);
+    key.bytes(&path).digest(digest);
+    let includes = scan.includes.iter().filter(|include| include.role != Role::Value);
+    let found = follow_all(db, search, split(&path).0, includes, &mut key, &mut traits).into();
+    Header { digest: key.finish(), traits, found }
+}
+
+#[salsa::tracked]
+pub fn header(db: &dyn Db, search: Search, file: File) -> Header {
+    let id = file.id(db);
+    let scan = if is_precompiled(&db.this().paths.get(id)) { &Scan::default() } else { &**scan(db, file) };
+    header_version(db, search, id, digest(db, file), scan)
+}

@@ -1,0 +1,20 @@
+//! The salsa queries: from files, through headers and tools, to the key of each compile, archive and
+//! link. A value that comes out the same stops a change from spreading.
+
+mod database;
+mod file;
+mod include;
+mod link;
+mod task;
+mod tool;
+mod unit;
+
+pub use database::{Database, Db, Interest};
+use file::digest;
+pub use include::search_path;
+pub use link::{ArchiveShape, LinkShape, link_input};
+pub use task::{
+    Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, start_key,
+};
+pub use tool::Identified;
+pub use unit::{UnitShape, complete_headers, found_headers};

@@ -1,0 +1,366 @@
+//! The true inputs of a compile.
+
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use rustc_hash::{FxHashMap, FxHashSet};
+use salsa::Durability;
+
+use super::Db;
+use super::file::{digest, probe, read, scan, unlisted_digest};
+use super::include::{Search, follow_all, header, header_version, search_path};
+use super::task::{Key, Task, declared_output, start_key};
+use super::tool::{Identified, Tool, identify};
+use crate::cc::command::NotCached;
+use crate::cc::compile::{Compile, Language, Listing, Setup};
+use crate::cc::scan::{Include, Role, Scan, Traits, file_names};
+use crate::cc::toolchain::{COMPILE_VARIABLES, Family, Purpose};
+use crate::digest::{Digest, KeyBuilder};
+use crate::files::Kind;
+use crate::graph::FileId;
+use crate::graph::paths::{join, split};
+
+#[salsa::input]
+pub struct SetupInput {
+    pub setup: Arc<Setup>,
+    #[returns(copy)]
+    pub tool: Tool,
+}
+
+#[derive(PartialEq, Eq)]
+pub struct UnitShape {
+    pub setup: SetupInput,
+    pub source: FileId,
+    /// The object first.
+    pub outputs: Box<[FileId]>,
+    /// The compiler will list system headers too.
+    pub lists_all: bool,
+    pub names_its_output: bool,
+    pub makes_precompiled_header: bool,
+    named_files: Box<[FileId]>,
+    /// Of the words that are not in `setup`, as far as they matter.
+    own_words: Digest,
+    not_cached: Option<NotCached>,
+}
+
+/// An earlier version of one of a unit's files.
+pub type Earlier = (FileId, Digest, Arc<Scan>);
+
+#[salsa::tracked(returns(copy))]
+pub fn setup_digest(db: &dyn Db, input: SetupInput) -> Digest {
+    let (setup, environment) = (input.setup(db), db.this().environment());
+    let mut key = KeyBuilder::new("setup");
+    key.list(setup.command()).bytes(setup.language.name()).digest(identify(db, input.tool(db)).identity);
+    key.value(&environment.only(COMPILE_VARIABLES));
+    if setup.names_its_directory() {
+        key.bytes(&db.this().root).value(&environment.get("PWD"));
+    }
+    key.finish()
+}
+
+/// What the command line itself includes.
+fn implied_includes(setup: &Setup) -> Vec<Include> {
+    let forced = setup.forced_includes().map(|name| Include {
+        name: name.into(),
+        angled: false,
+        next: false,
+        role: Role::Leading,
+    });
+    forced
+        .chain([Include { name: "stdc-predef.h".into(), angled: true, next: false, role: Role::Include }])
+        .collect()
+}
+
+#[derive(PartialEq, Eq)]
+struct CommandLine {
+    digest: Digest,
+    traits: Traits,
+    found: Vec<FileId>,
+    /// The values of `-D`, as if they were a header.
+    definitions: Scan,
+}
+
+#[salsa::tracked]
+fn command_line(db: &dyn Db, input: SetupInput) -> CommandLine {
+    let setup = input.setup(db);
+    let text = bstr::concat(
+        setup.values("-D").map(|value| [b"#define ", &value.replacen("=", " ", 1)[..], b"\n"].concat()),
+    );
+    let definitions = crate::cc::scan::scan(&text);
+    let (mut key, mut traits) = (KeyBuilder::new("command line"), definitions.traits);
+    let found = follow_all(db, search_path(db, input), b".", &implied_includes(setup), &mut key, &mut traits);
+    // Clang's driver turns `-include x` into a use of `x.pch`.
+    for name in setup.forced_includes() {
+        let precompiled = unlisted_digest(db, db.this().id(&[name, b".pch"].concat()));
+        traits |= if precompiled == Digest::ABSENT { Traits::default() } else { Traits::PRECOMPILED };
+        key.digest(precompiled);
+    }
+    CommandLine { digest: key.finish(), traits, found, definitions }
+}
+
+impl UnitShape {
+    pub(super) fn of(db: &dyn Db, task: Task, compile: Compile) -> Option<Self> {
+        let (this, fields) = (db.this(), task.fields(db));
+        let mut outputs = vec![declared_output(db, task, &compile.output)?];
+        outputs.extend(compile.side_outputs().iter().map(|path| this.id(path)));
+        let mut own_words = KeyBuilder::new("unit");
+        own_words.bytes(&compile.source);
+        let kept_depfile = compile.depfile.as_ref().filter(|_| fields.keeps_depfile);
+        if let Some(depfile) = kept_depfile {
+            outputs.push(this.id(depfile));
+            own_words.list(&compile.depfile_flags).number(compile.listing as u64);
+        }
+        if kept_depfile.is_some() || compile.names_its_output() {
+            own_words.bytes(&compile.output);
+        }
+        let unaccounted: Vec<FileId> =
+            fields.outputs.iter().copied().filter(|output| !outputs.contains(output)).collect();
+        let not_cached =
+            compile.not_cached.clone().or((!unaccounted.is_empty()).then_some(NotCached::OtherOutputs));
+        outputs.extend(unaccounted);
+        outputs.iter().for_each(|&output| this.mark_output(output));
+        if not_cached.is_some() {
+            own_words.bytes(&fields.command).value(&fields.response);
+        }
+        let can_widen = kept_depfile.is_none() && compile.words.iter().any(|word| word == "-MMD");
+        Some(Self {
+            source: this.id(&compile.source),
+            outputs: outputs.into(),
+            lists_all: compile.listing == Listing::AllHeaders
+                || not_cached.is_none() && (compile.listing == Listing::None || can_widen),
+            names_its_output: compile.names_its_output(),
+            makes_precompiled_header: compile.makes_precompiled_header,
+            named_files: compile.named_files.iter().map(|path| this.id(path)).collect(),
+            own_words: own_words.finish(),
+            not_cached,
+            setup: this.setups.intern(compile.setup, |setup| {
+                let tool = Tool::named(
+                    db,
+                    &setup.launcher,
+                    &setup.program,
+                    setup.arguments(),
+                    Purpose::Compile(setup.language),
+                );
+                SetupInput::builder(setup, tool).durability(Durability::HIGH).new(db)
+            }),
+        })
+    }
+
+    pub fn tool<'db>(&self, db: &'db dyn Db) -> &'db Identified {
+        identify(db, self.setup.tool(db))
+    }
+
+    /// Why the command is run as it is written, with nothing added.
+    pub fn tracked_only(&self, db: &dyn Db) -> Option<NotCached> {
+        self.not_cached.clone().or_else(|| self.tool(db).not_cached.clone())
+    }
+
+    pub fn reads_other_files(&self) -> bool {
+        !self.named_files.is_empty()
+    }
+
+    pub(super) fn recipe(&self, db: &dyn Db) -> Digest {
+        KeyBuilder::new("compile").digest(setup_digest(db, self.setup)).digest(self.own_words).finish()
+    }
+
+    /// The source is among the discovered files, where an edit to it can be judged.
+    pub(super) fn known_inputs(&self, db: &dyn Db, declared: &[FileId]) -> Vec<(FileId, Digest)> {
+        let declared =
+            declared.iter().filter(|&&file| file != self.source).map(|&file| (file, db.this().digest(file)));
+        declared.chain(self.named_files.iter().map(|&file| (file, unlisted_digest(db, file)))).collect()
+    }
+
+    /// With `earlier`, the key that the unit would have now if those files had not been edited.
+    pub fn key(&self, db: &dyn Db, task: Task, discovered: &[FileId], earlier: &[Earlier]) -> Key {
+        let (this, search, command_line) =
+            (db.this(), search_path(db, self.setup), command_line(db, self.setup));
+        let (mut key, mut traits) = (start_key(db, task), command_line.traits);
+        key.digest(command_line.digest);
+        let (mut once, mut computing) = (Vec::new(), Vec::new());
+        for &id in discovered {
+            let version = earlier
+                .iter()
+                .find(|(file, ..)| *file == id)
+                .map(|(_, digest, scan)| header_version(db, search, id, *digest, scan));
+            let header = version.as_ref().unwrap_or_else(|| header(db, search, this.file(id)));
+            key.digest(header.digest);
+            traits |= header.traits;
+            once.extend(header.traits.has(Traits::PRAGMA_ONCE).then_some(id));
+            computing.extend(
+                (header.traits.has(Traits::COMPUTED_INCLUDE) || header.traits.has(Traits::COMPUTED_TEST))
+                    .then_some(id),
+            );
+        }
+        add_twins(db, &once, &mut key);
+        if !computing.is_empty() {
+            add_computed(
+                db,
+                search,
+                discovered,
+                &computing,
+                &command_line.definitions,
+                &mut key,
+                &mut traits,
+            );
+        }
+        let toolchain = &self.tool(db).toolchain;
+        let epoch =
+            this.environment().get("SOURCE_DATE_EPOCH").filter(|_| toolchain.family == Some(Family::Gcc));
+        let reads_time =
+            traits.has(Traits::READS_STAMP) || traits.has(Traits::READS_CLOCK) && epoch.is_none();
+        if traits.has(Traits::READS_CLOCK) {
+            key.value(&this.environment().get("SOURCE_DATE_EPOCH"));
+        }
+        // People touch a file to refresh its date, and Clang refuses a precompiled header after a touch.
+        let checks_stamps = self.makes_precompiled_header && toolchain.family != Some(Family::Gcc);
+        if reads_time || checks_stamps {
+            for &file in discovered {
+                key.value(&this.file(file).stamp(db).map(|stamp| stamp.modified));
+            }
+        }
+        let not_cached = self.tracked_only(db).or(match () {
+            _ if reads_time => Some(NotCached::ReadsClock),
+            _ if traits.has(Traits::UNKNOWABLE) || !self.lists_all && !computing.is_empty() => {
+                Some(NotCached::UnlistedInputs)
+            }
+            _ if self.assembler_reads(db, traits) && !toolchain.lists_inputs => {
+                Some(NotCached::AssemblerReads)
+            }
+            _ => None,
+        });
+        Key { digest: key.finish(), not_cached, traits }
+    }
+
+    fn assembler_reads(&self, db: &dyn Db, traits: Traits) -> bool {
+        let source = db.this().file(self.source);
+        let includes = || read(db, source).is_some_and(|text| text.contains_str(".include"));
+        traits.has(Traits::ASSEMBLER_READS)
+            || self.setup.setup(db).language == Language::Assembly && includes()
+    }
+}
+
+/// GCC takes two `#pragma once` files with the same text and time for one file.
+fn add_twins(db: &dyn Db, once: &[FileId], key: &mut KeyBuilder) {
+    let mut by_digest = FxHashMap::default();
+    for file in once.iter().map(|&id| db.this().file(id)) {
+        if let Some(twin) = by_digest.insert(digest(db, file), file) {
+            let second = |file: super::file::File| file.stamp(db).map(|stamp| stamp.modified / 1_000_000_000);
+            key.number(u64::from(second(file) == second(twin)));
+        }
+    }
+}
+
+/// A macro may have named any file that was read, from any folder that holds it, or tested for any name
+/// that a macro has as its value.
+fn add_computed(
+    db: &dyn Db,
+    search: Search,
+    discovered: &[FileId],
+    computing: &[FileId],
+    definitions: &Scan,
+    key: &mut KeyBuilder,
+    traits: &mut Traits,
+) {
+    let this = db.this();
+    let mut includers: Vec<BString> =
+        computing.iter().map(|&file| split(&this.paths.get(file)).0.into()).collect();
+    includers.sort();
+    includers.dedup();
+    let mut names: Vec<BString> = Vec::new();
+    if traits.has(Traits::COMPUTED_INCLUDE) {
+        for path in discovered.iter().map(|&file| this.paths.get(file)) {
+            let below = |folder: &BString| match &folder[..] {
+                b"." => Some(&path[..]).filter(|path| !path.starts_with(b"/")),
+                folder => path.strip_prefix(folder)?.strip_prefix(b"/"),
+            };
+            names.extend(
+                search.path(db).folders.iter().chain(&includers).filter_map(below).map(BString::from),
+            );
+        }
+    }
+    if traits.has(Traits::COMPUTED_TEST) {
+        let scans = discovered.iter().map(|&file| &**scan(db, this.file(file))).chain([definitions]);
+        names.extend(
+            scans
+                .flat_map(|scan| &scan.includes)
+                .filter(|include| include.role == Role::Value)
+                .map(|include| include.name.clone()),
+        );
+    }
+    let includes: Vec<Include> =
+        names.into_iter().map(|name| Include { name, angled: false, next: true, role: Role::Test }).collect();
+    for folder in &includers {
+        follow_all(db, search, folder, &includes, key, traits);
+    }
+}
+
+/// Every file to which an include in `files` leads, whether or not its branch was taken.
+pub fn found_headers(db: &dyn Db, unit: &UnitShape, files: &[FileId]) -> FxHashSet<FileId> {
+    let search = search_path(db, unit.setup);
+    let found = files.iter().flat_map(|&file| &header(db, search, db.this().file(file)).found);
+    found.chain(&command_line(db, unit.setup).found).copied().collect()
+}
+
+/// Adds what compilers leave out of a depfile.
+pub fn complete_headers(db: &dyn Db, unit: &UnitShape, listed: Vec<FileId>, lists_all: bool) -> Vec<FileId> {
+    let (this, search) = (db.this(), search_path(db, unit.setup));
+    let mut seen = FxHashSet::default();
+    let mut files: Vec<FileId> =
+        [unit.source].into_iter().chain(listed).filter(|&file| seen.insert(file)).collect();
+    if !lists_all {
+        files.extend(command_line(db, unit.setup).found.iter().filter(|&&file| seen.insert(file)));
+        let mut next = 0;
+        while let Some(&file) = files.get(next) {
+            next += 1;
+            files.extend(header(db, search, this.file(file)).found.iter().filter(|&&file| seen.insert(file)));
+        }
+    }
+    // A header that was read under another name, through a link or as a `#pragma once` twin.
+    let mut unlisted: Vec<FileId> =
+        found_headers(db, unit, &files).into_iter().filter(|file| !seen.contains(file)).collect();
+    let by_size: FxHashMap<u64, FileId> =
+        files.iter().filter_map(|&file| Some((this.stamp(file)?.size, file))).collect();
+    unlisted.retain(|&file| {
+        let Some(stamp) = this.stamp(file).filter(|stamp| by_size.contains_key(&stamp.size)) else {
+            return false;
+        };
+        files.iter().any(|&listed| {
+            this.stamp(listed).is_some_and(|other| other.size == stamp.size)
+                && this.digest(listed) == this.digest(file)
+        })
+    });
+    unlisted.sort_by_key(|&file| this.paths.get(file));
+    files.extend(unlisted);
+
+    let mut traits = Traits::default();
+    files.iter().for_each(|&file| traits |= header(db, search, this.file(file)).traits);
+    if unit.assembler_reads(db, traits)
+        && (unit.tracked_only(db).is_some() || !unit.tool(db).toolchain.lists_inputs)
+    {
+        add_quoted_files(db, unit, &mut files);
+    }
+    files
+}
+
+/// Adds each file that a string in the unit, or in such a file, could name to the assembler.
+fn add_quoted_files(db: &dyn Db, unit: &UnitShape, files: &mut Vec<FileId>) {
+    let (this, setup) = (db.this(), unit.setup.setup(db));
+    let folders: Vec<BString> = [".".into()].into_iter().chain(setup.folders("-I")).collect();
+    let (mut names, mut next) = (file_names(&bstr::join("\n", &setup.flags)), 0);
+    loop {
+        for name in names.drain(..) {
+            let candidates = folders.iter().map(|folder| this.id(&join(folder, &name)));
+            let new: Vec<FileId> =
+                candidates.filter(|&id| probe(db, id) == Some(Kind::File) && !files.contains(&id)).collect();
+            files.extend(new);
+        }
+        let Some(&file) = files.get(next) else { return };
+        next += 1;
+        if !crate::services::is_system_file(&this.paths.get(file)) {
+            names = read(db, this.file(file))
+                .filter(|text| !text.contains(&0))
+                .map(|text| file_names(&text))
+                .unwrap_or_default();
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! How a build speaks to its client, and hears from the workers.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use bstr::BString;
+use rbuild_protocol::{Level, Reply, Summary};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::files::{Stamp, Wake};
+use crate::graph::ActionId;
+use crate::project::Produced;
+use crate::services::{Busy, Services};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub struct ClientId(pub u64);
+
+pub struct Client {
+    pub id: ClientId,
+    replies: UnboundedSender<Reply>,
+    /// Held until the client has its answer.
+    busy: Option<Busy>,
+}
+
+impl Client {
+    pub fn new(id: ClientId, replies: UnboundedSender<Reply>, busy: Busy) -> Self {
+        Self { id, replies, busy: Some(busy) }
+    }
+
+    pub fn send(&self, reply: Reply) {
+        let _ = self.replies.send(reply);
+    }
+
+    pub fn note(&self, level: Level, text: impl Into<BString>) {
+        self.send(Reply::Note { level, text: text.into() });
+    }
+
+    pub fn print(&self, text: &[u8]) {
+        text.chunks(1 << 20).for_each(|chunk| self.send(Reply::Text(chunk.into())));
+    }
+
+    pub fn finish(&mut self, summary: Summary) {
+        if self.busy.take().is_some() {
+            self.send(Reply::Done(summary));
+        }
+    }
+
+    pub fn fail(&mut self, level: Level, text: impl Into<BString>) {
+        self.note(level, text);
+        self.finish(Summary::with_code(1));
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.busy.is_none()
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if !self.is_finished() {
+            self.fail(
+                Level::Error,
+                "rbuildd met an internal error in this build directory; the next build starts afresh",
+            );
+        }
+    }
+}
+
+/// What a worker has done for an action.
+pub enum Done {
+    Collected(Produced),
+    Restored(std::io::Result<Vec<Option<Stamp>>>),
+}
+
+pub type Deliver = dyn Fn(ClientId, ActionId, std::thread::Result<Done>) + Send + Sync;
+
+/// The way back into a workspace's loop.
+#[derive(Clone)]
+pub struct Mailbox {
+    pub deliver: Arc<Deliver>,
+    pub wake: Wake,
+}
+
+impl Mailbox {
+    pub(super) fn delegate(
+        &self,
+        services: &Arc<Services>,
+        client: ClientId,
+        action: ActionId,
+        work: impl FnOnce(&Services) -> Done + Send + 'static,
+    ) {
+        let (deliver, shared) = (self.deliver.clone(), services.clone());
+        services
+            .workers
+            .run(move || deliver(client, action, catch_unwind(AssertUnwindSafe(|| work(&shared)))));
+    }
+}

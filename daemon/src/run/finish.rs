@@ -1,0 +1,328 @@
+//! What follows a job or a restore: learn its inputs, store it, record it, and let its dependents go.
+
+use std::fs;
+use std::time::Instant;
+
+use bstr::{BString, ByteSlice};
+use rbuild_protocol::{Exit, JobId, Level, Outcome, Summary};
+
+use super::build::{Build, Claims, Flight, Phase, Running};
+use super::channel::Done;
+use super::plan::{Effect, PlanError};
+use crate::digest::Digest;
+use crate::files::{Stamp, now};
+use crate::graph::{ActionId, FileId};
+use crate::project::{Found, Origin, Produced, Project};
+use crate::query::{self, Shape};
+use crate::store::ActionResult;
+use crate::store::journal::Record;
+
+/// The outputs of a compile, archive or link are in place.
+pub struct Product {
+    pub key: Option<Digest>,
+    pub discovered: Vec<FileId>,
+    pub record: Record,
+    pub outcome: Outcome,
+    pub output: BString,
+    pub read_at: i64,
+}
+
+impl Build {
+    /// Frees the job's slot. After a compile that succeeded, the next job starts before it is looked at.
+    pub fn vacate(
+        &mut self,
+        job: JobId,
+        exit: &Exit,
+        project: &mut Project,
+        claims: &mut Claims,
+    ) -> Option<ActionId> {
+        let id = self.jobs.remove(&job)?;
+        let Some(Flight { phase: Phase::Running(running), task, .. }) = self.flights.get_mut(&id) else {
+            return None;
+        };
+        self.queue.leave(running.pool);
+        (running.slot, running.kill_target) = (None, None);
+        if exit.code == 0
+            && !project.may_write_anything(*task)
+            && let Err(error) = self.launch_jobs(project, claims)
+        {
+            self.abandon(project, claims, Level::Stopped, error);
+        }
+        Some(id)
+    }
+
+    /// The project has been disturbed since the job ended.
+    pub fn job_exited(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, exit: Exit) {
+        if exit.code == Summary::INTERRUPTED {
+            return self.interrupt(project, claims);
+        }
+        let Some((flight, Phase::Running(running))) = self.land(project, claims, id) else { return };
+        if let Err(error) = self.judge(project, claims, id, flight, running, exit) {
+            self.abandon(project, claims, Level::Stopped, error);
+        }
+    }
+
+    pub fn worker_done(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, done: Done) {
+        let result = match (self.land(project, claims, id), done) {
+            (Some((flight, Phase::Collecting(origin, record, output))), Done::Collected(produced)) => {
+                self.collected(project, id, flight, (origin, record, output), produced)
+            }
+            (Some((flight, Phase::Restoring(found))), Done::Restored(stamps)) => {
+                self.restored(project, id, flight, found, stamps.ok())
+            }
+            _ => Ok(()),
+        };
+        if let Err(error) = result {
+            self.abandon(project, claims, Level::Stopped, error);
+        }
+    }
+
+    fn land(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId) -> Option<(Flight, Phase)> {
+        let mut flight = self.flights.remove(&id)?;
+        claims.remove(&id);
+        // A nested build may have loaded another manifest meanwhile.
+        if project.graph.get(id).is_none() || project.prepare(id).is_none() {
+            self.plan.requeue(id);
+            return None;
+        }
+        let phase = std::mem::replace(&mut flight.phase, Phase::Queued);
+        Some((flight, phase))
+    }
+
+    pub(super) fn story(&self, project: &Project, flight: &Flight, deed: &str) -> String {
+        let remarks = flight.remarks.iter().map(|remark| format!("\n  {remark}"));
+        format!("{deed} because {}{}", project.explain(&flight.cause), remarks.collect::<String>())
+    }
+
+    fn fail(&mut self, project: &mut Project, id: ActionId, flight: &Flight, code: i32, output: BString) {
+        project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
+        project.record_failure(id, self.story(project, flight, "failed; it was run"), self.number);
+        self.summary.code = code;
+        self.end(project, id, flight.task, Outcome::Failed(code), output);
+    }
+
+    fn judge(
+        &mut self,
+        project: &mut Project,
+        claims: &mut Claims,
+        id: ActionId,
+        mut flight: Flight,
+        running: Running,
+        exit: Exit,
+    ) -> Result<(), PlanError> {
+        let Running { origin, snapshot, harvest, since, .. } = running;
+        let (task, mut output) = (flight.task, exit.output);
+        if let Some(linked) = &flight.linked {
+            output.splice(0..0, linked.output.iter().copied());
+        }
+        if exit.code != 0 {
+            self.fail(project, id, &flight, exit.code, output);
+            return Ok(());
+        }
+        if let Some((path, _)) =
+            task.fields(&project.db).response.as_ref().filter(|_| !self.options.keep_response_files)
+        {
+            let _ = fs::remove_file(project.db.locate(path));
+        }
+        if let Some(linked) = flight.linked.take() {
+            project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
+            self.summary.ran += 1;
+            return self.deliver(project, id, &flight, Product { output, ..linked });
+        }
+        let milliseconds = (since.elapsed().as_millis() as u32).max(1);
+        let record = Record {
+            milliseconds,
+            peak_memory: exit.peak_memory,
+            warned: !output.is_empty(),
+            build: self.number,
+            ..Record::default()
+        };
+        if !project.is_opaque(task) {
+            self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
+                Done::Collected(harvest.collect(services))
+            });
+            claims.insert(id, (self.client.id, None));
+            self.flights.insert(id, Flight { phase: Phase::Collecting(origin, record, output), ..flight });
+            return Ok(());
+        }
+
+        let mut listed = match harvest.listed() {
+            Ok(listed) => listed.unwrap_or_default(),
+            Err(message) => {
+                self.fail(project, id, &flight, 1, [&output[..], message.as_bytes()].concat().into());
+                return Ok(());
+            }
+        };
+        take_shown_includes(project, id, &mut output, &mut listed);
+        let discovered: Vec<FileId> = listed.iter().map(|path| project.db.id(path)).collect();
+        let story = self.story(project, &flight, "was run").into();
+        project.record_opaque(id, task, &snapshot, &discovered, origin.time, Record { story, ..record });
+        let effect = if project.graph.is_restat(&project.db.paths, &project.graph[id]) {
+            Effect::Worked
+        } else {
+            Effect::Forces
+        };
+        self.close(project, id, &flight, (Outcome::Ran, output), effect, origin.time)
+    }
+
+    fn collected(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        mut flight: Flight,
+        run: (Origin, Record, BString),
+        produced: Produced,
+    ) -> Result<(), PlanError> {
+        let ((origin, record, output), task) = (run, flight.task);
+        own_outputs(
+            project,
+            &flight,
+            produced.outputs.iter().map(|output| output.as_ref().map(|output| output.stamp)),
+        );
+        let discovered = project.discover(task, &produced);
+        let key = project.steady_key(task, origin, &discovered);
+        let result = ActionResult {
+            diagnostics: output.clone(),
+            milliseconds: record.milliseconds,
+            peak_memory: record.peak_memory,
+            ..ActionResult::default()
+        };
+        flight.remarks.push(
+            match key
+                .as_ref()
+                .map(|key| project.store(task, key, &discovered, produced.outputs, result, &self.context))
+            {
+                None => "an input changed while it ran, so it will run again".into(),
+                Some(Some(refusal)) => format!("it is not cached because {refusal}"),
+                Some(None) => "the cache had no result for these inputs".into(),
+            },
+        );
+        let deed = match query::shape(&project.db, task) {
+            Shape::Unit(_) => "was compiled",
+            Shape::Archive(_) => "was archived",
+            _ => "was linked",
+        };
+        let record = Record { story: self.story(project, &flight, deed).into(), ..record };
+        let product = Product {
+            key: key.map(|key| key.digest),
+            discovered,
+            record,
+            outcome: Outcome::Ran,
+            output,
+            read_at: origin.time,
+        };
+        self.post_build_or_deliver(project, id, flight, product)
+    }
+
+    fn restored(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        mut flight: Flight,
+        found: Found,
+        stamps: Option<Vec<Option<Stamp>>>,
+    ) -> Result<(), PlanError> {
+        let Found { key, discovered, result } = found;
+        let Some(stamps) = stamps else {
+            flight.remarks.push("its result in the cache could not be restored".into());
+            self.enqueue_unless_over(project, id, flight);
+            return Ok(());
+        };
+        for (stamp, blob) in stamps.iter().zip(&result.outputs).filter_map(|(stamp, blob)| stamp.zip(*blob)) {
+            project.services().contents.remember(stamp, blob.digest);
+        }
+        own_outputs(project, &flight, stamps.into_iter());
+        if query::key_with(&project.db, flight.task, &discovered).digest != key {
+            self.plan.requeue(id);
+            return Ok(());
+        }
+        let record = Record {
+            milliseconds: result.milliseconds,
+            peak_memory: result.peak_memory,
+            warned: !result.diagnostics.is_empty(),
+            derived: result.rules.is_some(),
+            story: self.story(project, &flight, "was restored from the cache").into(),
+            build: self.number,
+            ..Record::default()
+        };
+        let product = Product {
+            key: Some(key),
+            discovered,
+            record,
+            outcome: Outcome::Restored,
+            output: result.diagnostics,
+            read_at: now(),
+        };
+        self.post_build_or_deliver(project, id, flight, product)
+    }
+
+    pub(super) fn enqueue_unless_over(&mut self, project: &Project, id: ActionId, flight: Flight) {
+        if !self.client.is_finished() {
+            self.enqueue(project, id, flight);
+        }
+    }
+
+    fn post_build_or_deliver(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        flight: Flight,
+        product: Product,
+    ) -> Result<(), PlanError> {
+        if matches!(query::shape(&project.db, flight.task), Shape::Link(link) if link.has_post_build) {
+            // The steps may change the program, which must be in the cache by then.
+            project.services().workers.wait_for_writes();
+            self.enqueue_unless_over(project, id, Flight { linked: Some(product), ..flight });
+            return Ok(());
+        }
+        self.deliver(project, id, &flight, product)
+    }
+
+    pub(super) fn deliver(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        flight: &Flight,
+        product: Product,
+    ) -> Result<(), PlanError> {
+        project.record_understood(id, flight.task, product.key, &product.discovered, product.record);
+        self.close(project, id, flight, (product.outcome, product.output), Effect::Worked, product.read_at)
+    }
+
+    fn close(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        flight: &Flight,
+        (outcome, output): (Outcome, BString),
+        effect: Effect,
+        read_at: i64,
+    ) -> Result<(), PlanError> {
+        let since_start = |time: Instant| (time - self.since).as_millis() as u64;
+        project.log_for_ninja(
+            id,
+            read_at,
+            (since_start(flight.began.unwrap_or_else(Instant::now)), since_start(Instant::now())),
+        );
+        self.end(project, id, flight.task, outcome, output);
+        let is_current = project.cause(id, flight.task).is_none();
+        self.complete(project, id, effect, is_current, true)
+    }
+}
+
+fn own_outputs(project: &mut Project, flight: &Flight, stamps: impl Iterator<Item = Option<Stamp>>) {
+    let outputs = query::shape(&project.db, flight.task).outputs().to_vec();
+    outputs.into_iter().zip(stamps).for_each(|(output, stamp)| project.refresh(output, stamp));
+}
+
+/// `deps = msvc`: the command prints the headers that it reads.
+fn take_shown_includes(project: &Project, id: ActionId, output: &mut BString, listed: &mut Vec<BString>) {
+    let variable = |name| project.graph.path(&project.db.paths, &project.graph[id], name);
+    if variable("deps").is_some_and(|kind| kind == "msvc") {
+        let prefix = variable("msvc_deps_prefix").unwrap_or_else(|| "Note: including file: ".into());
+        let (shown, rest): (Vec<&[u8]>, Vec<&[u8]>) =
+            output.lines_with_terminator().partition(|line| line.starts_with(&prefix));
+        listed.extend(shown.iter().map(|line| line[prefix.len()..].trim_ascii().into()));
+        *output = rest.concat().into();
+    }
+}

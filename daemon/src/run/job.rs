@@ -1,0 +1,256 @@
+//! Turns an action into a job, and reads what the job left. Arguments are added only to learn the true
+//! inputs or to save time, and never one that changes an output.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+use rbuild_protocol::{Context, Job, JobId, path_bytes};
+
+use crate::cc::command::Recognised;
+use crate::cc::compile::{Compile, Language, Listing};
+use crate::cc::link::{Link, is_shared_library};
+use crate::cc::toolchain::Family;
+use crate::cc::{binary, shell};
+use crate::frontend::depfile;
+use crate::graph::ActionId;
+use crate::project::{Produced, Project, reason};
+use crate::query::{self, Identified, LinkShape, Shape, Task, UnitShape};
+use crate::services::{Services, is_system_file};
+
+/// A compiler spends a tenth of its time on page faults unless its heap grows in large steps.
+const ALLOCATOR_SETTINGS: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864";
+
+/// Where a job's results will be.
+#[derive(Default)]
+pub struct Harvest {
+    pub outputs: Vec<PathBuf>,
+    pub depfile: Option<PathBuf>,
+    pub assembler_depfile: Option<PathBuf>,
+    /// The build directory, for a link.
+    linked_in: Option<PathBuf>,
+    /// Removed once they have been read.
+    pub temporaries: Vec<PathBuf>,
+}
+
+impl Harvest {
+    fn temporary(&mut self, services: &Services, job: JobId, extension: &str) -> PathBuf {
+        let path = services.scratch.join(format!("{}.{extension}", job.0));
+        self.temporaries.push(path.clone());
+        path
+    }
+
+    /// Err if there is a depfile that cannot be understood.
+    pub fn listed(&self) -> Result<Option<Vec<BString>>, String> {
+        let Some((path, text)) = self.depfile.as_ref().and_then(|path| Some((path, fs::read(path).ok()?)))
+        else {
+            return Ok(None);
+        };
+        if self.linked_in.is_some() {
+            return Ok(Some(depfile::parse_linker(&text)));
+        }
+        depfile::parse(&text)
+            .map(|depfile| Some(depfile.inputs))
+            .map_err(|error| format!("{}: {error}", path.display()))
+    }
+
+    pub fn collect(&self, services: &Services) -> Produced {
+        let assembled =
+            self.assembler_depfile.iter().filter_map(|path| depfile::parse(&fs::read(path).ok()?).ok());
+        let mut produced = Produced {
+            outputs: self.outputs.iter().map(|path| services.contents.output(path).ok()).collect(),
+            listed: self.listed().ok().flatten(),
+            read_by_assembler: assembled.flat_map(|depfile| depfile.inputs).collect(),
+            copied_from: Vec::new(),
+        };
+        if let Some(root) = &self.linked_in {
+            produced.copied_from =
+                copied_from(root, &self.outputs[0], produced.listed.as_deref().unwrap_or_default());
+        }
+        produced
+    }
+}
+
+impl Drop for Harvest {
+    fn drop(&mut self) {
+        self.temporaries.iter().for_each(|path| drop(fs::remove_file(path)));
+    }
+}
+
+fn copied_from(root: &Path, program: &Path, listed: &[BString]) -> Vec<BString> {
+    let mut libraries: Vec<BString> =
+        listed.iter().filter(|path| is_shared_library(path) && !is_system_file(path)).cloned().collect();
+    let program = if libraries.is_empty() { Vec::new() } else { fs::read(program).unwrap_or_default() };
+    let copied = binary::copied_symbols(&program);
+    let read =
+        |path: &BString| fs::read(root.join(rbuild_protocol::AsPath::as_path(&path[..]))).unwrap_or_default();
+    libraries.retain(|library| !copied.is_empty() && binary::defines_any(&read(library), &copied));
+    libraries
+}
+
+/// A shell is spared where it would only remove quotes. A bare name could be one of its built-ins.
+pub fn as_written(script: &BString) -> Job {
+    let words = shell::first_command(script)
+        .filter(|(_, rest)| rest.is_none())
+        .map(|(words, _)| words)
+        .unwrap_or_default();
+    let names_a_file =
+        words.first().is_some_and(|program| program.contains(&b'/') && !program.contains(&b'='));
+    Job { script: script.clone(), arguments: if names_a_file { words } else { Vec::new() }, ..Job::default() }
+}
+
+pub fn tool_job(mut arguments: Vec<BString>, tool: &Identified, context: &Context) -> Job {
+    if let Some(compiler) = tool.path.clone().filter(|_| tool.is_behind_cache) {
+        arguments[0] = compiler;
+    }
+    let tunables = context
+        .environment
+        .get("GLIBC_TUNABLES")
+        .is_none()
+        .then(|| ("GLIBC_TUNABLES".into(), ALLOCATOR_SETTINGS.into()));
+    Job { arguments, variables: tunables.into_iter().collect(), ..Job::default() }
+}
+
+/// The flags that every cached compile gets. `words` already asks for a depfile.
+pub fn add_compile_flags(
+    words: &mut Vec<BString>,
+    project: &Project,
+    unit: &UnitShape,
+    job: JobId,
+    harvest: &mut Harvest,
+) {
+    let (setup, toolchain) = (unit.setup.setup(&project.db), &unit.tool(&project.db).toolchain);
+    // Colours are always stored, and the client removes them if it has no use for them.
+    if setup.language != Language::Assembly
+        && !setup.flags.iter().any(|flag| flag.starts_with(b"-f") && flag.contains_str("color"))
+    {
+        words.push("-fdiagnostics-color=always".into());
+    }
+    if toolchain.lists_inputs && !unit.makes_precompiled_header {
+        let path = harvest.temporary(project.services(), job, "as.d");
+        words.extend(["-Xassembler".into(), "--MD".into(), "-Xassembler".into(), path_bytes(&path)]);
+        harvest.assembler_depfile = Some(path);
+    }
+}
+
+fn compile_job(
+    project: &Project,
+    unit: &UnitShape,
+    compile: Compile,
+    id: JobId,
+    harvest: &mut Harvest,
+    context: &Context,
+) -> Job {
+    let mut words = compile.words;
+    match compile.listing {
+        // Clang warns of a depfile that plain assembly has no use for.
+        Listing::None if compile.source.ends_with(b".s") => {}
+        Listing::None => {
+            let path = harvest.temporary(project.services(), id, "d");
+            words.extend(["-MD".into(), "-MF".into(), path_bytes(&path)]);
+            harvest.depfile = Some(path);
+        }
+        Listing::UserHeaders if unit.lists_all => {
+            words.iter_mut().filter(|word| *word == "-MMD").for_each(|word| *word = "-MD".into())
+        }
+        _ => {}
+    }
+    add_compile_flags(&mut words, project, unit, id, harvest);
+    tool_job(words, unit.tool(&project.db), context)
+}
+
+fn link_job(
+    project: &Project,
+    shape: &LinkShape,
+    link: Link,
+    id: JobId,
+    harvest: &mut Harvest,
+    context: &Context,
+) -> Job {
+    let (mut words, tool) = (link.call.words, shape.tool(&project.db));
+    harvest.linked_in = Some(project.db.locate(b""));
+    harvest.depfile = link.depfile.map(|path| project.db.locate(&path));
+    if harvest.depfile.is_none() && tool.toolchain.lists_inputs {
+        let path = harvest.temporary(project.services(), id, "d");
+        words.push([&b"-Wl,--dependency-file="[..], &path_bytes(&path)].concat().into());
+        harvest.depfile = Some(path);
+    }
+    match link.not_cached.is_none() && tool.not_cached.is_none() {
+        true => tool_job(words, tool, context),
+        false if words[0].contains(&b'=') => {
+            Job { script: [&words[0][..], b" ", &shell::join(&words[1..])].concat().into(), ..Job::default() }
+        }
+        false => Job { script: shell::join(&words), arguments: words, ..Job::default() },
+    }
+}
+
+/// Makes the folders and the response file that the action's commands need.
+pub fn set_stage(project: &Project, id: ActionId, task: Task) -> Result<(), String> {
+    let (db, action) = (&project.db, &project.graph[id]);
+    let depfile = project.graph.path(&db.paths, action, "depfile").map(|path| db.locate(&path));
+    for path in action.outputs.iter().map(|&output| db.absolute(output)).chain(depfile) {
+        let folder = path.parent().unwrap_or(&path);
+        project
+            .owner
+            .create_folders(folder)
+            .map_err(|error| format!("mkdir({}): {}", folder.display(), reason(&error)))?;
+    }
+    let Some((path, contents)) = &task.fields(db).response else { return Ok(()) };
+    project
+        .owner
+        .write(&db.locate(path), contents)
+        .map_err(|error| format!("cannot write {path}: {}", reason(&error)))
+}
+
+pub fn prepare(
+    project: &Project,
+    id: ActionId,
+    task: Task,
+    job: JobId,
+    context: &Context,
+    keep_depfile: bool,
+) -> (Job, Harvest) {
+    let (db, action) = (&project.db, &project.graph[id]);
+    let (fields, shape) = (task.fields(db), query::shape(db, task));
+    let mut harvest = Harvest::default();
+    harvest.outputs = shape.outputs().iter().map(|&output| db.absolute(output)).collect();
+    harvest.depfile = project.graph.path(&db.paths, action, "depfile").map(|path| db.locate(&path));
+    harvest.temporaries.extend(harvest.depfile.clone().filter(|_| !fields.keeps_depfile && !keep_depfile));
+    let job = match (shape, query::recognise(db, task)) {
+        (Shape::Unit(unit), Some(Recognised::Compile(compile))) => {
+            // An old side output or depfile must not pass for a new one.
+            compile
+                .side_outputs()
+                .iter()
+                .chain(&compile.depfile)
+                .for_each(|path| drop(fs::remove_file(db.locate(path))));
+            harvest.depfile = compile.depfile.as_ref().map(|path| db.locate(path)).or(harvest.depfile.take());
+            match unit.tracked_only(db) {
+                Some(_) => as_written(&fields.command),
+                None => compile_job(project, unit, compile, job, &mut harvest, context),
+            }
+        }
+        (Shape::Link(shape), Some(Recognised::Link(link))) => {
+            link_job(project, shape, link, job, &mut harvest, context)
+        }
+        (Shape::Archive(shape), Some(Recognised::Archive(archive))) => {
+            let _ = fs::remove_file(&harvest.outputs[0]);
+            // GNU ar writes the index that ranlib would.
+            match shape
+                .tools(db)
+                .all(|tool| tool.toolchain.family == Some(Family::Binutils) && tool.not_cached.is_none())
+            {
+                true => Job { arguments: archive.words, ..Job::default() },
+                false => as_written(&archive.script(&archive.output)),
+            }
+        }
+        _ => as_written(&fields.command),
+    };
+    (Job { console: action.uses_console(), ..job }, harvest)
+}
+
+pub fn post_build(project: &Project, task: Task) -> Option<Job> {
+    matches!(query::shape(&project.db, task), Shape::Link(link) if link.has_post_build).then_some(())?;
+    let Recognised::Link(link) = query::recognise(&project.db, task)? else { return None };
+    link.post_build.map(|script| Job { script, ..Job::default() })
+}

@@ -1,0 +1,52 @@
+//! What has been learnt from source text, by its digest.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::Services;
+use crate::cc::scan::{Scan, scan};
+use crate::digest::Digest;
+use crate::store::Shelf;
+
+const MOST_SCANS: usize = 1_000_000;
+
+#[derive(Default)]
+pub struct Sources {
+    scans: Mutex<FxHashMap<Digest, Arc<Scan>>>,
+}
+
+/// Nobody edits these, so their text is not kept and their changes are not analysed.
+pub fn is_system_file(path: &[u8]) -> bool {
+    let folders = ["/usr/include/", "/usr/lib", "/usr/local/include/", "/usr/bin/../", "/lib"];
+    folders.iter().any(|folder| path.starts_with(folder.as_bytes()))
+}
+
+impl Sources {
+    pub fn known_scan(&self, digest: Digest) -> Option<Arc<Scan>> {
+        self.scans.lock().get(&digest).cloned()
+    }
+
+    pub fn remember_scan(&self, digest: Digest, scan: Arc<Scan>) {
+        let mut scans = self.scans.lock();
+        if scans.len() >= MOST_SCANS {
+            scans.retain(|_, scan| Arc::strong_count(scan) > 1);
+        }
+        scans.insert(digest, scan);
+    }
+}
+
+impl Services {
+    /// Scans the file, and keeps its text for judging later edits. Gives the digest of what it read.
+    pub fn scan(self: &Arc<Self>, path: &Path) -> (Digest, Arc<Scan>) {
+        let text = std::fs::read(path).unwrap_or_default();
+        let (digest, scan) = (Digest::of(&text), Arc::new(scan(&text)));
+        self.sources.remember_scan(digest, scan.clone());
+        if !is_system_file(&rbuild_protocol::path_bytes(path)) {
+            self.store_later(move |store| _ = store.put_blob(Shelf::Sources, digest, &text[..]));
+        }
+        (digest, scan)
+    }
+}

@@ -1,0 +1,144 @@
+//! Keeps the cache within its size. A ledger holds a running total, so that only trimming lists the cache.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Pid, test_kill_process};
+use serde::{Deserialize, Serialize};
+
+use super::{Shelf, Store, seal, unseal};
+
+#[derive(Clone, Copy, Default, PartialEq, Debug, Serialize, Deserialize)]
+pub struct Usage {
+    pub bytes: u64,
+    /// The part of `bytes` in archives and link results.
+    pub link_bytes: u64,
+    pub entries: u64,
+}
+
+fn on_disk(size: u64) -> u64 {
+    size.next_multiple_of(4096)
+}
+
+impl Usage {
+    pub(super) fn add(&mut self, shelf: Shelf, size: u64) {
+        self.bytes += on_disk(size);
+        self.link_bytes += if shelf == Shelf::Links { on_disk(size) } else { 0 };
+        self.entries += 1;
+    }
+
+    fn fits(&self, limit: u64) -> bool {
+        self.bytes <= limit && self.link_bytes <= limit / 4
+    }
+}
+
+struct Entry {
+    shelf: Shelf,
+    path: PathBuf,
+    size: u64,
+    used: (i64, i64),
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+impl Store {
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        Shelf::ALL.into_iter().flat_map(|shelf| {
+            children(&self.root.join(shelf.name())).flat_map(|shard| children(&shard.path())).filter_map(
+                move |entry| {
+                    let file = entry.metadata().ok()?;
+                    Some(Entry {
+                        shelf,
+                        path: entry.path(),
+                        size: file.size(),
+                        used: (file.mtime(), file.mtime_nsec()),
+                    })
+                },
+            )
+        })
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        self.entries().for_each(|entry| usage.add(entry.shelf, entry.size));
+        usage
+    }
+
+    pub fn has_unaccounted(&self) -> bool {
+        *self.added.lock() != Usage::default()
+    }
+
+    fn update_ledger(&self, update: impl FnOnce(Option<Usage>) -> Usage) {
+        let opened = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.root.join("ledger"));
+        let Ok(mut ledger) = opened else { return };
+        let mut bytes = Vec::new();
+        let _ = ledger.lock().and_then(|()| ledger.read_to_end(&mut bytes));
+        let bytes = seal(&update(unseal(&bytes)));
+        let _ = ledger.write_all_at(&bytes, 0).and_then(|()| ledger.set_len(bytes.len() as u64));
+    }
+
+    /// Accounts for new entries, and trims if they have taken the cache over `limit`.
+    pub fn keep_within(&self, limit: u64) {
+        let added = std::mem::take(&mut *self.added.lock());
+        self.update_ledger(|known| {
+            let usage = known.map(|known| Usage {
+                bytes: known.bytes + added.bytes,
+                link_bytes: known.link_bytes + added.link_bytes,
+                entries: known.entries + added.entries,
+            });
+            usage.filter(|usage| usage.fits(limit)).unwrap_or_else(|| self.evict(limit))
+        });
+    }
+
+    pub fn trim(&self, limit: u64) {
+        self.update_ledger(|_| self.evict(limit));
+    }
+
+    /// Removes the least recently used entries, link results first, and leaves a tenth free so that the
+    /// next build need not list the cache again.
+    fn evict(&self, limit: u64) -> Usage {
+        let mut entries: Vec<Entry> = self.entries().collect();
+        let mut usage = Usage::default();
+        entries.iter().for_each(|entry| usage.add(entry.shelf, entry.size));
+        if usage.fits(limit) {
+            return usage;
+        }
+        let goal = limit / 10 * 9;
+        entries.sort_unstable_by_key(|entry| entry.used);
+        // The newest link results stay, or a full cache would never hold one.
+        let link_goal = if usage.bytes > limit { goal / 8 } else { goal / 4 };
+        for links_only in [true, false] {
+            entries.retain(|entry| {
+                let is_link = entry.shelf == Shelf::Links;
+                let goes =
+                    if links_only { is_link && usage.link_bytes > link_goal } else { usage.bytes > goal };
+                if goes && fs::remove_file(&entry.path).is_ok() {
+                    usage.bytes -= on_disk(entry.size);
+                    usage.link_bytes -= if is_link { on_disk(entry.size) } else { 0 };
+                    usage.entries -= 1;
+                }
+                !goes
+            });
+        }
+        usage
+    }
+
+    /// Removes what a killed daemon was writing.
+    pub fn sweep_drafts(&self) {
+        for draft in children(&self.root.join("drafts")) {
+            let writer = draft.file_name().to_str().and_then(|name| name.split('-').next()?.parse().ok());
+            if writer.and_then(Pid::from_raw).is_none_or(|writer| test_kill_process(writer).is_err()) {
+                let _ = fs::remove_file(draft.path());
+            }
+        }
+    }
+}

@@ -1,0 +1,277 @@
+//! One build directory: its event loop, which is the only owner of its database.
+
+mod activity;
+mod lock;
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use activity::Activity;
+use bstr::BString;
+use lock::DirectoryLock;
+use rbuild_protocol::{AsPath, Command, Context, Exit, JobId, Level, Report};
+
+use crate::graph::ActionId;
+use crate::inspect;
+use crate::project::Project;
+use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification};
+use crate::services::Services;
+
+/// Lets a burst of file events end before they are looked at.
+const SETTLING_TIME: Duration = Duration::from_millis(20);
+const LOCK_RETRY: Duration = Duration::from_millis(50);
+const THROWAWAY_LIFE: Duration = Duration::from_secs(5);
+const IDLE_LIFE: Duration = Duration::from_secs(3 * 3600);
+/// How often an idle workspace asks whether its directory is still there.
+const IDLE_CHECK: Duration = Duration::from_secs(30);
+
+pub enum Message {
+    Request(Client, Box<Context>, Command),
+    Report(ClientId, Report),
+    /// The connection has closed.
+    Gone(ClientId),
+    Worker(ClientId, ActionId, std::thread::Result<Done>),
+    /// File events are waiting, or a job slot has come free.
+    Wake,
+    /// Asks that any work which is due be started, and is dropped once it has been.
+    CatchUp(tokio::sync::oneshot::Sender<()>),
+    /// There are too many workspaces: end if idle.
+    Retire,
+    Stop,
+}
+
+pub struct Workspace {
+    project: Project,
+    mailbox: Mailbox,
+    /// In the order of their arrival.
+    activities: Vec<Activity>,
+    claims: Claims,
+    lock: DirectoryLock,
+    /// Of the latest request.
+    context: Option<Arc<Context>>,
+    last_request: Instant,
+    /// When to do what idle time is for.
+    chores_due: Option<Instant>,
+    is_retiring: bool,
+    is_stopping: bool,
+}
+
+impl Workspace {
+    pub fn new(directory: BString, services: Arc<Services>, sender: Sender<Message>) -> Self {
+        let waker = sender.clone();
+        let mailbox = Mailbox {
+            deliver: Arc::new(move |client, action, done| {
+                drop(sender.send(Message::Worker(client, action, done)))
+            }),
+            wake: Arc::new(move || drop(waker.send(Message::Wake))),
+        };
+        Self {
+            lock: DirectoryLock::new(directory.as_path()),
+            project: Project::new(directory, services, mailbox.wake.clone()),
+            mailbox,
+            activities: Vec::new(),
+            claims: Claims::default(),
+            context: None,
+            last_request: Instant::now(),
+            chores_due: None,
+            is_retiring: false,
+            is_stopping: false,
+        }
+    }
+
+    /// Serves until there is no reason to stay. `leave` then gives None, or mail that came just in time.
+    pub fn run(mut self, inbox: &Receiver<Message>, leave: impl Fn() -> Option<Message>) {
+        let mut has_more = false;
+        loop {
+            let first = match inbox.recv_timeout(if has_more { Duration::ZERO } else { self.patience() }) {
+                Ok(message) => Some(message),
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return,
+            };
+            has_more = self.turn(first.into_iter().chain(inbox.try_iter().take(1024)));
+            while self.may_leave() {
+                let Some(message) = leave() else { return };
+                has_more = self.turn([message]);
+            }
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        match self.chores_due {
+            _ if self.activities.first().is_some_and(|activity| !activity.has_started()) => LOCK_RETRY,
+            // The load average falls without a message.
+            _ if !self.activities.is_empty() => Duration::from_secs(1),
+            Some(due) => due.saturating_duration_since(Instant::now()),
+            None if self.project.is_throwaway() => THROWAWAY_LIFE,
+            None => IDLE_CHECK,
+        }
+    }
+
+    fn may_leave(&self) -> bool {
+        let idle = self.last_request.elapsed();
+        let is_gone = || idle >= IDLE_CHECK && !self.project.db.root.as_path().is_dir();
+        let life = if self.project.is_throwaway() { THROWAWAY_LIFE } else { IDLE_LIFE };
+        self.activities.is_empty() && (self.is_stopping || self.is_retiring || idle >= life || is_gone())
+    }
+
+    fn activity(activities: &mut [Activity], client: ClientId) -> Option<&mut Activity> {
+        activities.iter_mut().find(|activity| activity.client().id == client)
+    }
+
+    /// Says whether there is more to do at once.
+    fn turn(&mut self, messages: impl IntoIterator<Item = Message>) -> bool {
+        let (mut exits, mut returns, mut inquirers) = (Vec::new(), Vec::new(), Vec::new());
+        for message in messages {
+            match message {
+                Message::Request(client, context, command) => {
+                    self.accept(client, Arc::new(*context), command)
+                }
+                Message::Report(client, Report::Started { job, kill_target }) => {
+                    Self::activity(&mut self.activities, client)
+                        .into_iter()
+                        .for_each(|activity| activity.job_started(job, kill_target));
+                }
+                Message::Report(client, Report::Exited { job, exit }) => {
+                    exits.extend(self.job_exited(client, job, exit))
+                }
+                Message::Report(client, Report::Interrupted) | Message::Gone(client) => {
+                    if let Some(activity) = Self::activity(&mut self.activities, client) {
+                        activity.interrupt(&mut self.project, &mut self.claims);
+                    }
+                }
+                Message::Worker(client, action, done) => returns.push((
+                    client,
+                    action,
+                    done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+                )),
+                Message::Wake => drop(self.chores_due.get_or_insert_with(|| Instant::now() + SETTLING_TIME)),
+                Message::CatchUp(inquirer) => inquirers.push(inquirer),
+                Message::Retire => self.is_retiring = self.activities.is_empty(),
+                Message::Stop => {
+                    self.is_stopping = true;
+                    self.activities
+                        .iter_mut()
+                        .for_each(|activity| activity.interrupt(&mut self.project, &mut self.claims));
+                }
+            }
+        }
+        self.absorb(exits, returns);
+        let has_more = self.advance();
+        if self.activities.is_empty()
+            && (!inquirers.is_empty() || self.chores_due.is_some_and(|due| due <= Instant::now()))
+        {
+            self.do_chores();
+        }
+        has_more
+    }
+
+    fn accept(&mut self, mut client: Client, context: Arc<Context>, command: Command) {
+        (self.last_request, self.is_retiring, self.context) = (Instant::now(), false, Some(context.clone()));
+        let mailbox = self.mailbox.clone();
+        match command {
+            Command::Build(options) => {
+                self.activities.push(Activity::Build(Box::new(Build::new(client, context, options, mailbox))))
+            }
+            Command::Verify(options) => self
+                .activities
+                .push(Activity::Verify(Box::new(Verification::new(client, context, options, mailbox)))),
+            command => {
+                // A question must not change the environment under a running build.
+                match self.activities.iter().any(Activity::has_started) {
+                    true => self.project.sync(),
+                    false => self.project.attend(&context, true),
+                }
+                if let Err(error) = inspect::answer(&mut self.project, &context, command, &mut client) {
+                    client.fail(Level::Error, error);
+                }
+            }
+        }
+    }
+
+    fn job_exited(&mut self, client: ClientId, job: JobId, exit: Exit) -> Option<(ClientId, ActionId, Exit)> {
+        match Self::activity(&mut self.activities, client)? {
+            Activity::Build(build) => {
+                Some((client, build.vacate(job, &exit, &mut self.project, &mut self.claims)?, exit))
+            }
+            Activity::Verify(verification) => {
+                verification.job_exited(&mut self.project, job, &exit);
+                None
+            }
+        }
+    }
+
+    /// One barrier serves all the work that has ended.
+    fn absorb(&mut self, exits: Vec<(ClientId, ActionId, Exit)>, returns: Vec<(ClientId, ActionId, Done)>) {
+        let Self { project, claims, activities, .. } = self;
+        let is_opaque = |project: &mut Project, action| {
+            project.graph.get(action).is_none()
+                || project.prepare(action).is_none_or(|task| project.may_write_anything(task))
+        };
+        if exits.iter().any(|&(_, action, _)| is_opaque(project, action))
+            || returns.iter().any(|(.., done)| !matches!(done, Done::Restored(_)))
+        {
+            project.disturb();
+        }
+        for (client, action, exit) in exits {
+            if let Some(Activity::Build(build)) = Self::activity(activities, client) {
+                build.job_exited(project, claims, action, exit);
+            }
+        }
+        for (client, action, done) in returns {
+            if let Some(Activity::Build(build)) = Self::activity(activities, client) {
+                build.worker_done(project, claims, action, done);
+            }
+        }
+    }
+
+    /// Requests queue, so that work is never done twice. One from a running command starts at once.
+    fn advance(&mut self) -> bool {
+        let (mut has_more, mut index) = (false, 0);
+        while index < self.activities.len() {
+            let is_alone = !self.activities.iter().any(Activity::has_started);
+            let activity = &mut self.activities[index];
+            let is_nested = !activity.context().parents.is_empty();
+            if !activity.has_started() && !activity.is_over() && (index == 0 && is_alone || is_nested) {
+                // The holder of the lock may be the build that this one is part of.
+                if self.lock.acquire(activity.client()) || is_nested {
+                    self.project.count_build();
+                    self.project.attend(activity.context(), is_alone);
+                    activity.start(&mut self.project, &mut self.claims);
+                }
+            }
+            if activity.has_started() {
+                has_more |= activity.advance(&mut self.project, &mut self.claims);
+            }
+            if activity.is_over() {
+                self.activities.remove(index);
+                (self.last_request, self.chores_due) = (Instant::now(), Some(Instant::now() + SETTLING_TIME));
+                has_more = !self.activities.is_empty();
+            } else {
+                index += 1;
+            }
+        }
+        // A failure to write is reported when the build ends.
+        let _ = self.project.flush();
+        if self.activities.is_empty() {
+            self.lock.release();
+        }
+        has_more
+    }
+
+    fn do_chores(&mut self) {
+        self.chores_due = None;
+        let (Some(context), services) = (self.context.clone(), self.project.services().clone()) else {
+            return;
+        };
+        self.project.disturb();
+        if self.project.journal.is_mostly_history()
+            && !self.project.journal.is_outdated()
+            && self.lock.try_acquire()
+        {
+            let _ = self.project.compact();
+            self.lock.release();
+        }
+        services.keep_cache_within(context.settings.cache_size);
+    }
+}

@@ -1,0 +1,19 @@
+//! What the clients and the daemon share: wire types, framing, where the socket is, and how a job
+//! is started. Knows nothing of builds.
+
+pub mod address;
+pub mod codec;
+pub mod frame;
+mod job;
+mod path;
+mod reply;
+mod request;
+pub mod settings;
+pub mod system;
+
+pub use job::{CAPTURE_LIMIT, Exit, Job, JobId, Process};
+pub use path::{AsPath, path_bytes};
+pub use reply::{Level, Outcome, Progress, Reply, Status, Step, StepKind, Summary};
+pub use request::{
+    BuildOptions, CacheCommand, Command, Context, DebugInfo, Disabled, Environment, Report, Request, Settings,
+};

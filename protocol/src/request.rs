@@ -1,0 +1,134 @@
+//! What a client says: one [`Request`], then a [`Report`] on each job that it is given.
+
+use std::os::unix::ffi::OsStringExt;
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::{Exit, JobId};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    Status,
+    Stop,
+    Cache { command: CacheCommand, settings: Settings },
+    Work { context: Box<Context>, command: Command },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum CacheCommand {
+    Stats { json: bool },
+    Trim,
+    Clear,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Command {
+    Build(BuildOptions),
+    Verify(BuildOptions),
+    Why(Option<BString>),
+    Affected(Vec<BString>),
+    /// One of Ninja's `-t` tools.
+    Tool {
+        name: String,
+        arguments: Vec<BString>,
+        options: BuildOptions,
+    },
+    /// One compiler call, in ccache's place.
+    Compile(Vec<BString>),
+}
+
+/// The caller's situation. Each request carries its own, so the daemon remembers none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Context {
+    /// The build directory, with no symbolic link in it.
+    pub directory: BString,
+    /// Where the user stood, for the file names that they typed.
+    pub started_in: BString,
+    pub manifest: BString,
+    pub environment: Environment,
+    pub umask: u32,
+    pub settings: Settings,
+    /// The running jobs of which this call is a part.
+    pub parents: Vec<JobId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Environment(pub Vec<(BString, BString)>);
+
+impl Environment {
+    pub fn of_this_process() -> Self {
+        Self(
+            std::env::vars_os()
+                .map(|(name, value)| (name.into_vec().into(), value.into_vec().into()))
+                .collect(),
+        )
+    }
+
+    pub fn get(&self, name: &str) -> Option<&BString> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    pub fn set(&mut self, name: &str, value: BString) {
+        self.0.retain(|(known, _)| known != name);
+        self.0.push((name.into(), value));
+    }
+
+    /// The named variables alone, in the order of `names`.
+    pub fn only(&self, names: &[&str]) -> Self {
+        Self(names.iter().filter_map(|&name| Some((name.into(), self.get(name)?.clone()))).collect())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub cache_size: u64,
+    pub build_on_save: bool,
+    pub debug_info: DebugInfo,
+    pub disabled: Disabled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DebugInfo {
+    Exact,
+    Equivalent,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Disabled {
+    pub cache: bool,
+    pub skip: bool,
+    pub preamble: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct BuildOptions {
+    pub targets: Vec<BString>,
+    pub jobs: usize,
+    /// `jobs` is a default, which other builds on this machine may take a share of.
+    pub share_jobs: bool,
+    /// Stop after this many failures; 0 for no limit.
+    pub failures: usize,
+    pub load: Option<f64>,
+    pub dry_run: bool,
+    pub verbose: bool,
+    pub explain: bool,
+    pub keep_depfiles: bool,
+    pub keep_response_files: bool,
+    pub phony_cycle_is_error: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Lets the daemon stop the job if the client is killed.
+    Started {
+        job: JobId,
+        kill_target: i32,
+    },
+    Exited {
+        job: JobId,
+        exit: Exit,
+    },
+    /// The user interrupted the build, and its jobs have been stopped.
+    Interrupted,
+}
