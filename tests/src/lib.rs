@@ -1,1 +1,7 @@
+//! What the end-to-end tests and the benchmark share: the programs, real projects, and a place to work.
 
+pub mod debian;
+pub mod programs;
+mod sandbox;
+
+pub use sandbox::{Counts, Run, Sandbox, wait_until};

@@ -67,7 +67,7 @@ impl Link {
                 [b'-', b'T', ..] => link.named_files.push(argument.value_of("-T")?.into()),
                 [b'-', b'l', ..] => {}
                 flag if flag.starts_with(b"-flto") => {
-                    drop(link.not_cached.get_or_insert(NotCached::LinkTimeOptimisation))
+                    link.not_cached.get_or_insert(NotCached::LinkTimeOptimisation);
                 }
                 flag @ [b'-', ..]
                     if DRIVER_FLAGS.contains(flag) || flags::effect(flag) != Effect::Unknown => {}

@@ -1,0 +1,116 @@
+//! One tool, with its own copy of a project and its own cache.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+
+use clap::ValueEnum;
+use rbuild_tests::Sandbox;
+use rbuild_tests::programs::{check, own, recent, repository};
+
+use crate::Options;
+
+#[derive(Clone, Copy, PartialEq, Debug, ValueEnum)]
+pub enum Tool {
+    Ninja,
+    Ccache,
+    #[value(skip)]
+    Rbuild,
+}
+
+pub struct Contender {
+    pub tool: Tool,
+    pub sandbox: Sandbox,
+    pub targets: Vec<String>,
+}
+
+impl Options {
+    pub fn configuration(&self) -> String {
+        let parts = [
+            if self.clang { "Clang" } else { "GCC" },
+            &self.build_type,
+            &self.flags,
+            if self.equivalent { "equivalent" } else { "" },
+        ];
+        parts.iter().filter(|part| !part.is_empty()).copied().collect::<Vec<_>>().join(" ")
+    }
+
+    /// The peers, and rbuild last. Their paths are equally long.
+    pub fn contenders(&self, name: &str) -> Vec<Contender> {
+        let work = self.work.clone().unwrap_or_else(|| repository().join("target/bench"));
+        let folder = work.join(
+            format!("{name} {}", self.configuration()).replace(|letter: char| !letter.is_alphanumeric(), "-"),
+        );
+        let contender = |&tool: &Tool| {
+            let mut sandbox = Sandbox::at(&folder.join((tool as u8).to_string()));
+            sandbox.set("RBUILD_DEBUG_INFO", if self.equivalent { "equivalent" } else { "exact" });
+            Contender { tool, sandbox, targets: Vec::new() }
+        };
+        self.peers.iter().chain(&[Tool::Rbuild]).map(contender).collect()
+    }
+}
+
+impl Contender {
+    pub fn configure(&self, options: &Options, arguments: &[&str]) {
+        let mut all = vec![format!("-DCMAKE_BUILD_TYPE={}", options.build_type)];
+        for (language, gcc, clang) in [("C", "gcc", "clang"), ("CXX", "g++", "clang++")] {
+            all.push(format!("-DCMAKE_{language}_COMPILER={}", if options.clang { clang } else { gcc }));
+            all.push(format!("-DCMAKE_{language}_FLAGS={}", options.flags));
+            all.extend(
+                (self.tool == Tool::Ccache)
+                    .then(|| format!("-DCMAKE_{language}_COMPILER_LAUNCHER={}", recent("ccache").display())),
+            );
+        }
+        self.sandbox
+            .cmake(&all.iter().map(String::as_str).chain(arguments.iter().copied()).collect::<Vec<_>>());
+    }
+
+    pub fn is_configured(&self) -> bool {
+        self.sandbox.path("build/build.ninja").exists()
+    }
+
+    pub fn program(&self) -> PathBuf {
+        if self.tool == Tool::Rbuild { own("rbuild") } else { recent("ninja") }
+    }
+
+    pub fn build_command(&self, targets: &[String]) -> Command {
+        let mut command = self.sandbox.command(self.program());
+        command.args(["-C", "build"]).args(targets);
+        command
+    }
+
+    /// Seconds.
+    pub fn build(&self) -> f64 {
+        time(&mut self.build_command(&self.targets))
+    }
+
+    /// Lets background work end, so that it is in nobody's time.
+    pub fn rest(&self) {
+        if self.tool == Tool::Rbuild {
+            self.sandbox.wait_until_idle();
+        }
+    }
+
+    pub fn clean(&self) {
+        self.sandbox.ninja(&["-t", "clean"]).exits(0);
+        self.sandbox.shell("rm -rf build/.rbuild build/.ninja_deps build/.ninja_log");
+    }
+
+    pub fn forget_everything(&self) {
+        self.sandbox.rbuild(&["stop"]).exits(0);
+        self.clean();
+        self.sandbox.shell("rm -rf ../cache ../ccache && sync");
+    }
+
+    pub fn daemon_file(&self, name: &str) -> Option<String> {
+        let pid = (self.tool == Tool::Rbuild).then(|| self.sandbox.status()["pid"].as_u64())??;
+        fs::read_to_string(format!("/proc/{pid}/{name}")).ok()
+    }
+}
+
+pub fn time(command: &mut Command) -> f64 {
+    let start = Instant::now();
+    check(command);
+    start.elapsed().as_secs_f64()
+}

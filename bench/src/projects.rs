@@ -1,0 +1,129 @@
+//! The real projects, what is built of each, and which of its files are edited.
+
+use rbuild_tests::debian;
+
+use crate::Options;
+use crate::contender::Contender;
+
+pub struct Project {
+    pub package: &'static str,
+    /// Empty for the default ones.
+    pub targets: &'static [&'static str],
+    pub source: &'static str,
+    /// A header with a few includers, as someone works on it.
+    pub header: &'static str,
+    pub most_included: &'static str,
+}
+
+pub const CXX: &[&str] = &["leveldb", "googletest", "ninja-build", "catch2", "abseil"];
+
+const PROJECTS: &[Project] = &[
+    Project {
+        package: "libuv1",
+        targets: &[],
+        source: "src/unix/stream.c",
+        header: "src/heap-inl.h",
+        most_included: "include/uv.h",
+    },
+    Project {
+        package: "leveldb",
+        targets: &[],
+        source: "db/db_impl.cc",
+        header: "db/version_set.h",
+        most_included: "include/leveldb/export.h",
+    },
+    Project {
+        package: "googletest",
+        targets: &[
+            "sample1_unittest",
+            "sample2_unittest",
+            "sample3_unittest",
+            "sample4_unittest",
+            "sample5_unittest",
+        ],
+        source: "googletest/samples/sample3_unittest.cc",
+        header: "googletest/samples/sample3-inl.h",
+        most_included: "googletest/include/gtest/gtest.h",
+    },
+    Project {
+        package: "ninja-build",
+        targets: &["ninja"],
+        source: "src/build.cc",
+        header: "src/deps_log.h",
+        most_included: "src/util.h",
+    },
+    Project {
+        package: "catch2",
+        targets: &[
+            "030-Asn-Require-Check",
+            "100-Fix-Section",
+            "110-Fix-ClassFixture",
+            "120-Bdd-ScenarioGivenWhenThen",
+        ],
+        source: "examples/100-Fix-Section.cpp",
+        header: "single_include/catch2/catch.hpp",
+        most_included: "single_include/catch2/catch.hpp",
+    },
+    Project {
+        package: "abseil",
+        targets: &["strings", "str_format_internal"],
+        source: "absl/strings/str_split.cc",
+        header: "absl/strings/internal/str_format/parser.h",
+        most_included: "absl/base/config.h",
+    },
+    Project {
+        package: "spdlog",
+        targets: &[],
+        source: "example/example.cpp",
+        header: "include/spdlog/stopwatch.h",
+        most_included: "include/spdlog/common.h",
+    },
+];
+
+impl Options {
+    pub fn projects(&self, default: &[&str]) -> Vec<&'static Project> {
+        let names: Vec<&str> = if self.projects.is_empty() {
+            default.to_vec()
+        } else {
+            self.projects.iter().map(String::as_str).collect()
+        };
+        let find = |name| {
+            PROJECTS
+                .iter()
+                .find(|project| project.package == name)
+                .unwrap_or_else(|| panic!("no project is called {name}"))
+        };
+        names.into_iter().map(find).collect()
+    }
+}
+
+impl Project {
+    pub fn label(&self, options: &Options) -> String {
+        format!("{}, {}", self.package, options.configuration())
+    }
+
+    pub fn configured(&self, options: &Options) -> Vec<Contender> {
+        let mut contenders = options.contenders(self.package);
+        for contender in &mut contenders {
+            contender.targets = self.targets.iter().map(ToString::to_string).collect();
+            if !contender.is_configured() {
+                contender.sandbox.copy_in(&debian::source(self.package));
+                contender.configure(options, debian::cmake_arguments(self.package));
+            }
+        }
+        contenders
+    }
+
+    pub fn built(&self, options: &Options) -> Vec<Contender> {
+        let contenders = self.configured(options);
+        for contender in &contenders {
+            contender.build();
+            contender.rest();
+        }
+        contenders
+    }
+
+    pub fn original(&self, file: &str) -> String {
+        std::fs::read_to_string(debian::source(self.package).join(file)).unwrap()
+    }
+}

@@ -1,0 +1,13 @@
+//! End-to-end tests: one module for each topic. They run the real programs with real compilers, and
+//! plain commands and real Ninja are the oracles.
+
+mod cache;
+mod daemon;
+mod fixtures;
+mod incremental;
+mod manifest;
+mod output;
+mod random_edits;
+mod real_projects;
+mod true_inputs;
+mod watcher;

@@ -1,0 +1,46 @@
+//! Where the programs under test and their peers are.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is in the workspace")
+}
+
+/// One of rbuild's own programs, built with the profile of the running test or benchmark.
+pub fn own(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let this = std::env::current_exe().expect("the running program has a path");
+        let folder = this.parent().expect("it is in a folder");
+        if !folder.ends_with("deps") {
+            return folder.to_owned();
+        }
+        // Cargo does not build one package's programs for another's tests.
+        let mut build = Command::new(env!("CARGO"));
+        build
+            .args(["build", "--quiet", "--workspace", "--bins"])
+            .args((!cfg!(debug_assertions)).then_some("--release"));
+        assert!(
+            build.current_dir(repository()).status().is_ok_and(|status| status.success()),
+            "cargo build failed"
+        );
+        folder.with_file_name("")
+    });
+    FOLDER.join(name)
+}
+
+/// A recent version of a tool, which `tests/install-tools` puts beside the system's.
+pub fn recent(name: &str) -> PathBuf {
+    let path = repository().join("target/tools/bin").join(name);
+    assert!(path.exists(), "{} is missing: run tests/install-tools", path.display());
+    path
+}
+
+/// Panics unless the command succeeds, and gives its standard output.
+pub fn check(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{command:?} failed:\n{out}{err}");
+    out.into_owned()
+}
