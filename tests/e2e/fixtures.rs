@@ -81,3 +81,47 @@ pub fn is_running(process: u64) -> bool {
 pub fn scale(variable: &str, default: u64) -> u64 {
     std::env::var(variable).map_or(default, |value| value.parse().unwrap())
 }
+
+/// Units in the project's own folder, which are built by rbuild and, to compare, by the plain command.
+pub struct Units {
+    pub sandbox: Sandbox,
+    pub command: String,
+    pub sources: Vec<String>,
+}
+
+impl Units {
+    pub fn new(sandbox: Sandbox, command: String, sources: Vec<String>) -> Self {
+        let units: String = sources.iter().map(|source| format!("build {source}.o: cc {source}\n")).collect();
+        sandbox.write("build.ninja", format!("rule cc\n  command = {command} -MD -MF $out.d -c $in -o $out\n  depfile = $out.d\n  deps = gcc\n{units}"));
+        Self { sandbox, command, sources }
+    }
+
+    /// Asserts that each unit has the plain compile's exit status, diagnostics and bytes. Gives what
+    /// rbuild did for each. With `only_shortcuts`, a unit that rbuild compiled as written is not checked.
+    #[track_caller]
+    pub fn build_and_compare(&self, only_shortcuts: bool, context: &str) -> Vec<String> {
+        let (sandbox, jobs) = (&self.sandbox, if only_shortcuts { "-j2" } else { "-j1" });
+        let events = sandbox.rbuild(&["--json", "-k0", jobs]).events();
+        let check = |source: &String| {
+            let object = format!("{source}.o");
+            let event =
+                events.iter().find(|event| event["event"] == "finished" && event["outputs"][0] == *object);
+            let result = event.map_or("current", |event| event["result"].as_str().unwrap());
+            let why = sandbox.rbuild(&["why", &object]).out;
+            if only_shortcuts && result != "unaffected" && !(result == "ran" && why.contains("preamble")) {
+                return result.to_owned();
+            }
+            let plain = sandbox.run("sh", &["-c", &format!("{} -c {source} -o ../plain.o", self.command)]);
+            let context = format!("{source} with `{}`, {context}\n{why}", self.command);
+            assert_eq!(result != "failed", plain.code == 0, "{context}{}", plain.err);
+            event.inspect(|event| assert_eq!(event["text"], plain.err, "{context}"));
+            let read = |path| std::fs::read(sandbox.path(path)).unwrap();
+            assert!(
+                plain.code != 0 || read(object) == read("../plain.o".into()),
+                "other bytes for {context}"
+            );
+            result.to_owned()
+        };
+        self.sources.iter().map(check).collect()
+    }
+}

@@ -3,11 +3,14 @@
 
 mod cache;
 mod daemon;
+mod edit_cases;
 mod fixtures;
 mod incremental;
 mod manifest;
+mod mutation;
 mod output;
 mod random_edits;
 mod real_projects;
+mod skipping;
 mod true_inputs;
 mod watcher;

@@ -6,7 +6,9 @@ use std::path::Path;
 use bstr::BString;
 use object::read::archive::ArchiveFile;
 use object::read::elf::{Dyn, ElfFile64, FileHeader, SectionHeader, Sym};
-use object::{Endianness, SymbolIndex, elf};
+use object::{
+    Endianness, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind, SymbolIndex, elf,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::digest::{Digest, KeyBuilder};
@@ -79,6 +81,33 @@ pub fn interface(library: &[u8]) -> Option<Digest> {
         }
     }
     Some(key.finish())
+}
+
+/// A digest of an object, or of its code and data alone.
+pub fn comparable(object: &[u8], ignores_debug_info: bool) -> Digest {
+    let Some(file) = object::File::parse(object).ok().filter(|_| ignores_debug_info) else {
+        return Digest::of(object);
+    };
+    let mut key = KeyBuilder::new("code and data");
+    for section in file.sections().filter(|section| {
+        section.kind() != SectionKind::Metadata
+            && !section.name_bytes().is_ok_and(|name| name.starts_with(b".debug_"))
+    }) {
+        key.bytes(section.name_bytes().unwrap_or_default())
+            .number(section.size())
+            .bytes(section.data().unwrap_or_default());
+        for (offset, relocation) in section.relocations() {
+            let symbol = if let RelocationTarget::Symbol(index) = relocation.target() {
+                file.symbol_by_index(index).ok()
+            } else {
+                None
+            };
+            key.number(offset)
+                .number(relocation.addend() as u64)
+                .bytes(symbol.and_then(|symbol| symbol.name_bytes().ok()).unwrap_or_default());
+        }
+    }
+    key.finish()
 }
 
 /// The symbols whose data a program has copied from shared libraries.

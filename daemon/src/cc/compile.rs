@@ -280,14 +280,55 @@ impl Setup {
     }
 
     /// The first flag under which unused code or positions can reach the object or its diagnostics.
-    pub fn instrumenting_flag(&self) -> Option<&[u8]> {
-        self.arguments().map(|argument| argument.flag).find(|flag| flags::effect(flag) != Effect::Plain)
+    /// GCC's AddressSanitizer records no more than its debug information does.
+    pub fn obstacle(&self, is_gcc: bool) -> Option<&[u8]> {
+        let is_harmless = |flag: &[u8]| is_gcc && flag == b"-fsanitize=address";
+        self.arguments()
+            .map(|argument| argument.flag)
+            .find(|flag| flags::effect(flag) != Effect::Plain && !is_harmless(flag))
+    }
+
+    pub fn has_flag(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
+        self.arguments().any(|argument| wanted(argument.flag))
+    }
+
+    /// The flags that are not about macros or headers.
+    pub fn general_flags(&self) -> impl Iterator<Item = Argument<'_>> {
+        let is_general = |flag: &[u8]| {
+            !matches!(flag, [b'-', b'D' | b'U' | b'I' | b'x', ..]) && !flag.starts_with(b"-Wp,")
+        };
+        self.arguments().filter(move |argument| {
+            is_general(argument.flag)
+                && (!argument.flag.starts_with(b"-i") || argument.flag.starts_with(b"-isysroot"))
+        })
+    }
+
+    /// `-D`, `-U` and `-include` as directives, in the order in which compilers apply them.
+    pub fn directives(&self) -> Vec<u8> {
+        let passed_on = self.arguments().filter_map(|argument| {
+            Some(Argument { flag: argument.flag.strip_prefix(b"-Wp,")?, value: None })
+        });
+        let macros = self.arguments().chain(passed_on).filter_map(|argument| {
+            match (argument.value_of("-D"), argument.value_of("-U")) {
+                (Some(definition), _) => {
+                    let (name, value) = definition.split_once_str("=").unwrap_or((definition, b"1"));
+                    Some(
+                        [b"#define ", name, b" ", value.lines().next().unwrap_or_default(), b" /**/\n"]
+                            .concat(),
+                    )
+                }
+                (_, name) => Some([b"#undef ", name?, b"\n"].concat()),
+            }
+        });
+        bstr::concat(
+            macros.chain(self.forced_includes().map(|name| [b"#include \"", name, b"\"\n"].concat())),
+        )
     }
 
     /// Whether the working directory can reach the object.
     pub fn names_its_directory(&self) -> bool {
         self.has_debug_info()
-            || self.instrumenting_flag().is_some()
+            || self.obstacle(false).is_some()
             || self.flags.iter().any(|flag| flag == "-fdiagnostics-absolute-paths")
     }
 }

@@ -8,6 +8,8 @@ pub mod compile;
 pub mod flags;
 pub mod lexer;
 pub mod link;
+pub mod outline;
+pub mod preprocess;
 pub mod scan;
 pub mod search;
 pub mod shell;

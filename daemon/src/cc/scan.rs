@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lexer::{Kind, Lexer, Token, is_include, splice};
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Role {
     Include,
     /// An include that can be its file's first, for which GCC looks for a precompiled header.
@@ -16,9 +16,9 @@ pub enum Role {
     Value,
 }
 
-#[derive(Clone, PartialEq, Eq, Debug, Serialize, Deserialize)]
-pub struct Include {
-    pub name: BString,
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Include<'a> {
+    pub name: &'a [u8],
     pub angled: bool,
     /// The search starts after the folder in which this file was found.
     pub next: bool,
@@ -27,8 +27,24 @@ pub struct Include {
 
 #[derive(Clone, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
 pub struct Scan {
-    pub includes: Vec<Include>,
+    /// For each, a byte of flags, the name and a NUL: a large project has millions.
+    includes: BString,
     pub traits: Traits,
+}
+
+impl Scan {
+    pub fn includes(&self) -> impl Iterator<Item = Include<'_>> {
+        self.includes.split_str("\0").filter_map(|entry| {
+            let (flags, name) = entry.split_first()?;
+            let role = [Role::Include, Role::Leading, Role::Test, Role::Value][usize::from(flags & 3)];
+            Some(Include { name, angled: flags & 4 != 0, next: flags & 8 != 0, role })
+        })
+    }
+
+    fn push(&mut self, Include { name, angled, next, role }: Include) {
+        self.includes.push(16 | u8::from(next) << 3 | u8::from(angled) << 2 | role as u8);
+        self.includes.extend(name.iter().chain(&[0]));
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug, Serialize, Deserialize)]
@@ -92,6 +108,7 @@ pub fn scan(text: &[u8]) -> Scan {
     }
     scanner.directive(&directive);
     scanner.literal(&literal);
+    scanner.scan.includes.shrink_to_fit();
     scanner.scan
 }
 
@@ -134,8 +151,9 @@ impl Scanner {
     }
 
     fn add(&mut self, tokens: &[Token], next: bool, role: Role) -> bool {
-        let found = header_name(tokens).filter(|(name, _)| !name.is_empty() && name.len() < 4096);
-        found.map(|(name, angled)| self.scan.includes.push(Include { name, angled, next, role })).is_some()
+        let found = header_name(tokens)
+            .filter(|(name, _)| !name.is_empty() && name.len() < 4096 && !name.contains(&0));
+        found.map(|(name, angled)| self.scan.push(Include { name: &name, angled, next, role })).is_some()
     }
 
     fn directive(&mut self, tokens: &[Token]) {
@@ -195,7 +213,7 @@ mod tests {
     fn includes_and_tests_are_found_in_every_branch() {
         let text = b"#if HAS(<a/b.h>)\n#include \"c.h\"\n#else\n# include <d.h>\n#endif\n#include <e>\n#include <f>\n// #include <no>";
         let found: Vec<_> =
-            scan(text).includes.into_iter().map(|include| (include.name.to_string(), include.role)).collect();
+            scan(text).includes().map(|include| (include.name.as_bstr().to_string(), include.role)).collect();
         let expected = [
             ("a/b.h", Role::Test),
             ("c.h", Role::Leading),

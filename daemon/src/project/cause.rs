@@ -20,6 +20,8 @@ pub enum Cause {
     Lookup,
     EditedMeanwhile,
     Unknowable,
+    /// It was made by a mechanism that is now off.
+    Distrusted,
 }
 
 impl Project {
@@ -49,6 +51,7 @@ impl Project {
                 "a search for a header or library has another result: one was added, removed or moved".into()
             }
             Cause::EditedMeanwhile => "an input changed while it last ran".into(),
+            Cause::Distrusted => "it was made by a mechanism that is now turned off".into(),
             Cause::Unknowable => {
                 "it tests for a header whose name is put together by macros, so it always runs".into()
             }

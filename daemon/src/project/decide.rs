@@ -1,8 +1,8 @@
 //! The cheapest way to bring an action up to date.
 
-use rbuild_protocol::Context;
+use rbuild_protocol::{Context, DebugInfo};
 
-use super::understood::locale;
+use super::understood::{equivalent_key, locale};
 use super::{Cause, Project};
 use crate::digest::Digest;
 use crate::graph::{ActionId, FileId};
@@ -90,7 +90,12 @@ impl Project {
 
     fn find(&self, task: Task, discovered: Vec<FileId>, context: &Context) -> Option<Found> {
         let key = query::key_with(&self.db, task, &discovered);
-        let result = self.services().store.result(key.digest).filter(|_| key.not_cached.is_none())?;
+        let equivalent =
+            (context.settings.debug_info == DebugInfo::Equivalent).then(|| equivalent_key(key.digest));
+        let mut results =
+            [key.digest].into_iter().chain(equivalent).filter_map(|key| self.services().store.result(key));
+        let result =
+            results.find(|result| self.trusts(result.provenance)).filter(|_| key.not_cached.is_none())?;
         let reads_the_same = result.diagnostics.is_empty() || result.locale == locale(context);
         reads_the_same.then_some(Found { key: key.digest, discovered, result })
     }

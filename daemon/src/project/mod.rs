@@ -7,6 +7,7 @@ mod history;
 mod index;
 mod manifest;
 mod opaque;
+mod skip;
 mod understood;
 
 use std::sync::Arc;
@@ -16,13 +17,14 @@ pub use cause::Cause;
 pub use decide::{Decision, Found};
 pub use manifest::reason;
 pub use opaque::Snapshot;
-use rbuild_protocol::{AsPath, Context};
-pub use understood::{Origin, Produced};
+use rbuild_protocol::{AsPath, Context, Settings};
+pub use skip::Skip;
+pub use understood::{Origin, Produced, equivalent_key};
 
 use crate::files::{Change, Owner, Stamp, Wake, Watcher};
 use crate::graph::{ActionId, FileId, Graph};
 use crate::query::{Database, Interest};
-use crate::services::Services;
+use crate::services::{Disk, Services};
 use crate::store::journal::Journal;
 
 /// A directory with no more actions than this is not watched until it is built again: CMake makes
@@ -35,6 +37,10 @@ pub struct Project {
     pub journal: Journal,
     /// Of the latest request.
     pub owner: Owner,
+    pub settings: Option<Settings>,
+    /// The contexts that some unit has compiled in silence.
+    pub witnessed: rustc_hash::FxHashSet<u64>,
+    disk: Arc<Disk>,
     manifests: manifest::Manifests,
     index: index::Index,
     log: history::NinjaLog,
@@ -49,8 +55,22 @@ impl Project {
         let owner = Owner::of(root.as_path(), 0o022);
         let db = Database::new(root, services);
         let journal = Journal::load(db.root.as_path(), &db.paths, &db);
-        let (graph, manifests, index, log) = Default::default();
-        Self { db, graph, journal, owner, manifests, index, log, doubts_all: false, builds: 0, wake }
+        let (graph, settings, witnessed, disk, manifests, index, log) = Default::default();
+        Self {
+            db,
+            graph,
+            journal,
+            owner,
+            settings,
+            witnessed,
+            disk,
+            manifests,
+            index,
+            log,
+            doubts_all: false,
+            builds: 0,
+            wake,
+        }
     }
 
     pub fn services(&self) -> &Arc<Services> {
@@ -65,6 +85,9 @@ impl Project {
     pub fn attend(&mut self, context: &Context, is_alone: bool) {
         self.owner = Owner::of(self.db.root.as_path(), context.umask);
         self.doubts_all |= self.db.set_environment(&context.environment);
+        self.doubts_all |=
+            self.settings.replace(context.settings.clone()).is_some_and(|before| before != context.settings);
+        self.disk = Arc::default();
         if is_alone && self.journal.is_outdated() {
             self.journal = Journal::load(self.db.root.as_path(), &self.db.paths, &self.db);
             self.index.reset();
@@ -128,6 +151,9 @@ impl Project {
                 Interest::Presence => came_or_went,
                 Interest::Stamp => true,
             };
+            if self.db.interest(change.file) != Interest::None {
+                self.disk = Arc::default();
+            }
             self.manifests.notice(change.file);
             self.index.unsettle_users(&self.graph, change.file, came_or_went);
         }

@@ -1,11 +1,12 @@
 //! Compiles, archives and links, which go by the contents of their true inputs.
 
 use bstr::BString;
-use rbuild_protocol::Context;
+use rbuild_protocol::{Context, DebugInfo};
 use rustc_hash::FxHashSet;
 
 use super::{Cause, Project};
 use crate::cc::command::NotCached;
+use crate::cc::outline::RULES_VERSION;
 use crate::cc::scan::Traits;
 use crate::cc::toolchain::MESSAGE_VARIABLES;
 use crate::digest::{Digest, KeyBuilder};
@@ -13,7 +14,7 @@ use crate::files::{HASH_LIMIT, Opened};
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Key, Shape, Task};
 use crate::store::journal::Record;
-use crate::store::{ActionResult, Shelf};
+use crate::store::{ActionResult, Provenance, Shelf};
 
 /// What a command found when it started, to check afterwards that its inputs held still.
 #[derive(Clone, Copy)]
@@ -44,7 +45,19 @@ impl Shape {
     }
 }
 
+/// Such a result is never found by a build that wants exact debug information.
+pub fn equivalent_key(key: Digest) -> Digest {
+    KeyBuilder::new("equivalent").digest(key).finish()
+}
+
 impl Project {
+    pub(super) fn trusts(&self, provenance: Provenance) -> bool {
+        let Some(settings) = &self.settings else { return true };
+        provenance.skipped.is_none_or(|version| version == RULES_VERSION && !settings.disabled.skip)
+            && !(provenance.used_preamble && settings.disabled.preamble)
+            && !(provenance.is_equivalent && settings.debug_info == DebugInfo::Exact)
+    }
+
     /// Post-build steps are opaque: they run again whenever the program could behave differently.
     fn recorded_key(&self, id: ActionId, task: Task, key: Digest) -> Digest {
         if !matches!(query::shape(&self.db, task), Shape::Link(link) if link.has_post_build) {
@@ -66,7 +79,7 @@ impl Project {
         }
     }
 
-    pub(super) fn output_cause(&self, id: ActionId, record: &Record) -> Option<Cause> {
+    pub fn output_cause(&self, id: ActionId, record: &Record) -> Option<Cause> {
         if let Some(&missing) = self.graph[id].outputs.iter().find(|&&output| self.db.stamp(output).is_none())
         {
             return Some(Cause::MissingOutput(missing));
@@ -92,6 +105,7 @@ impl Project {
                 && !matches!(query::shape(db, task), Shape::Link(link) if link.has_post_build);
             return self.output_cause(id, record).or(match () {
                 _ if record.failed && !is_vouched_for => Some(Cause::Failed),
+                _ if !self.trusts(record.provenance) => Some(Cause::Distrusted),
                 _ if key.traits.has(Traits::UNKNOWABLE) => Some(Cause::Unknowable),
                 _ => None,
             });
@@ -184,6 +198,7 @@ impl Project {
             let (key, recipe, shelf) =
                 (key.digest, query::recipe(&self.db, task), query::shape(&self.db, task).shelf());
             let list: Vec<_> = discovered.iter().map(|&file| self.db.paths.get(file)).collect();
+            let key = if result.provenance.is_equivalent { equivalent_key(key) } else { key };
             result.locale = locale(context);
             self.services().store_later(move |store| {
                 store.put_result(shelf, key, result, &outputs);

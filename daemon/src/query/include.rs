@@ -95,15 +95,15 @@ fn resolve(db: &dyn Db, search: Search, name: FileId, mode: Mode) -> Box<[FileId
 }
 
 /// Adds the files to which an include can lead from a file in `folder`.
-pub fn follow(db: &dyn Db, search: Search, folder: &[u8], include: &Include, found: &mut Vec<FileId>) {
+pub fn follow(db: &dyn Db, search: Search, folder: &[u8], include: Include, found: &mut Vec<FileId>) {
     let mode = Mode {
         angled: include.angled && !include.next,
         every_match: include.next,
         precompiled: include.role == Role::Leading,
     };
-    let is_beside = !include.angled && look_in(db, folder, &include.name, mode.precompiled, found);
+    let is_beside = !include.angled && look_in(db, folder, include.name, mode.precompiled, found);
     if !is_beside || include.next {
-        found.extend(resolve(db, search, db.this().paths.intern(&include.name), mode));
+        found.extend(resolve(db, search, db.this().paths.intern(include.name), mode));
     }
 }
 
@@ -120,7 +120,7 @@ pub fn follow_all<'a>(
     db: &dyn Db,
     search: Search,
     folder: &[u8],
-    includes: impl IntoIterator<Item = &'a Include>,
+    includes: impl IntoIterator<Item = Include<'a>>,
     key: &mut KeyBuilder,
     traits: &mut Traits,
 ) -> Vec<FileId> {
@@ -162,7 +162,7 @@ pub fn header_version(db: &dyn Db, search: Search, id: FileId, digest: Digest, s
     let path = db.this().paths.get(id);
     let (mut key, mut traits) = (KeyBuilder::new("header"), scan.traits);
     key.bytes(&path).digest(digest);
-    let includes = scan.includes.iter().filter(|include| include.role != Role::Value);
+    let includes = scan.includes().filter(|include| include.role != Role::Value);
     let found = follow_all(db, search, split(&path).0, includes, &mut key, &mut traits).into();
     Header { digest: key.finish(), traits, found }
 }

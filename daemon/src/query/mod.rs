@@ -6,15 +6,17 @@ mod file;
 mod include;
 mod link;
 mod task;
+mod tokens;
 mod tool;
 mod unit;
 
 pub use database::{Database, Db, Interest};
 use file::digest;
 pub use include::search_path;
-pub use link::{ArchiveShape, LinkShape, link_input};
+pub use link::{LinkShape, link_input};
 pub use task::{
     Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, start_key,
 };
+pub use tokens::has_same_tokens;
 pub use tool::Identified;
-pub use unit::{UnitShape, complete_headers, found_headers};
+pub use unit::{Earlier, UnitShape, complete_headers, found_headers};

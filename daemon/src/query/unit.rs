@@ -59,15 +59,11 @@ pub fn setup_digest(db: &dyn Db, input: SetupInput) -> Digest {
 }
 
 /// What the command line itself includes.
-fn implied_includes(setup: &Setup) -> Vec<Include> {
-    let forced = setup.forced_includes().map(|name| Include {
-        name: name.into(),
-        angled: false,
-        next: false,
-        role: Role::Leading,
-    });
+fn implied_includes(setup: &Setup) -> Vec<Include<'_>> {
+    let forced =
+        setup.forced_includes().map(|name| Include { name, angled: false, next: false, role: Role::Leading });
     forced
-        .chain([Include { name: "stdc-predef.h".into(), angled: true, next: false, role: Role::Include }])
+        .chain([Include { name: b"stdc-predef.h", angled: true, next: false, role: Role::Include }])
         .collect()
 }
 
@@ -83,12 +79,9 @@ struct CommandLine {
 #[salsa::tracked]
 fn command_line(db: &dyn Db, input: SetupInput) -> CommandLine {
     let setup = input.setup(db);
-    let text = bstr::concat(
-        setup.values("-D").map(|value| [b"#define ", &value.replacen("=", " ", 1)[..], b"\n"].concat()),
-    );
-    let definitions = crate::cc::scan::scan(&text);
+    let definitions = crate::cc::scan::scan(&setup.directives());
     let (mut key, mut traits) = (KeyBuilder::new("command line"), definitions.traits);
-    let found = follow_all(db, search_path(db, input), b".", &implied_includes(setup), &mut key, &mut traits);
+    let found = follow_all(db, search_path(db, input), b".", implied_includes(setup), &mut key, &mut traits);
     // Clang's driver turns `-include x` into a use of `x.pch`.
     for name in setup.forced_includes() {
         let precompiled = unlisted_digest(db, db.this().id(&[name, b".pch"].concat()));
@@ -282,15 +275,15 @@ fn add_computed(
         let scans = discovered.iter().map(|&file| &**scan(db, this.file(file))).chain([definitions]);
         names.extend(
             scans
-                .flat_map(|scan| &scan.includes)
+                .flat_map(Scan::includes)
                 .filter(|include| include.role == Role::Value)
-                .map(|include| include.name.clone()),
+                .map(|include| include.name.into()),
         );
     }
     let includes: Vec<Include> =
-        names.into_iter().map(|name| Include { name, angled: false, next: true, role: Role::Test }).collect();
+        names.iter().map(|name| Include { name, angled: false, next: true, role: Role::Test }).collect();
     for folder in &includers {
-        follow_all(db, search, folder, &includes, key, traits);
+        follow_all(db, search, folder, includes.iter().copied(), key, traits);
     }
 }
 

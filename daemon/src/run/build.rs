@@ -12,11 +12,13 @@ use super::finish::Product;
 use super::job::Harvest;
 use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
+use super::skipping::Witnesses;
+use crate::digest::Digest;
 use crate::graph::paths::canonical;
 use crate::graph::{ActionId, FileId};
 use crate::project::{Cause, Decision, Found, Origin, Project, Snapshot};
 use crate::query::{self, Shape, Task};
-use crate::services::Slot;
+use crate::services::{Slot, Verdict};
 use crate::store::journal::Record;
 
 const MOST_REGENERATIONS: u32 = 100;
@@ -37,6 +39,9 @@ pub(super) enum Phase {
     Running(Running),
     Collecting(Origin, Record, BString),
     Restoring(Found),
+    Judging(Origin),
+    /// Its object would be the same, but the edit must first be seen to compile in silence.
+    AwaitingWitness(Origin, Verdict),
 }
 
 pub(super) struct Running {
@@ -61,6 +66,8 @@ pub(super) struct Flight {
     /// The link is there, and its post-build steps are next.
     pub linked: Option<Product>,
     pub began: Option<Instant>,
+    /// The contexts that a silent compile of this unit vouches for, while its key is this one.
+    pub proves: (Vec<u64>, Digest),
 }
 
 pub struct Build {
@@ -74,6 +81,7 @@ pub struct Build {
     pub(super) jobs: FxHashMap<JobId, ActionId>,
     /// Another build has claimed these.
     pub(super) parked: Vec<ActionId>,
+    pub(super) witnesses: Witnesses,
     pub(super) summary: Summary,
     /// Its place among the builds that did any work here.
     pub(super) number: u32,
@@ -85,7 +93,7 @@ pub struct Build {
 
 impl Build {
     pub fn new(client: Client, context: Arc<Context>, options: BuildOptions, mailbox: Mailbox) -> Self {
-        let (plan, queue, flights, jobs, parked, summary) = Default::default();
+        let (plan, queue, flights, jobs, parked, witnesses, summary) = Default::default();
         let (number, since, memory, stage, has_waited_for_writes) =
             (0, Instant::now(), None, Stage::Waiting, false);
         Self {
@@ -98,6 +106,7 @@ impl Build {
             flights,
             jobs,
             parked,
+            witnesses,
             summary,
             number,
             since,
@@ -192,6 +201,7 @@ impl Build {
         {
             self.decide(project, claims, next.action)?;
         }
+        self.call_witnesses(project)?;
         self.launch_jobs(project, claims)?;
         if !self.has_given_up() && !self.plan.ready.is_empty() {
             return Ok(true);
@@ -329,13 +339,16 @@ impl Build {
             record: project.journal.get(id).cloned(),
             linked: None,
             began: None,
+            proves: Default::default(),
         };
         match project.decide(id, task, forced, &self.context) {
             Decision::Current => return self.complete(project, id, Effect::None, true, false),
             Decision::Restore(cause, found) => {
                 self.restore(project, claims, id, flight(cause, Phase::Queued, project), found)
             }
-            Decision::Run(cause) => self.enqueue(project, id, flight(cause, Phase::Queued, project)),
+            Decision::Run(cause) => {
+                return self.skip_or_enqueue(project, claims, id, flight(cause, Phase::Queued, project));
+            }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::files::{Stamp, Wake};
 use crate::graph::ActionId;
 use crate::project::Produced;
-use crate::services::{Busy, Services};
+use crate::services::{Busy, Services, Verdict};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct ClientId(pub u64);
@@ -69,6 +69,7 @@ impl Drop for Client {
 /// What a worker has done for an action.
 pub enum Done {
     Collected(Produced),
+    Judged(Result<Verdict, String>),
     Restored(std::io::Result<Vec<Option<Stamp>>>),
 }
 

@@ -57,18 +57,23 @@ impl Build {
             return self.interrupt(project, claims);
         }
         let Some((flight, Phase::Running(running))) = self.land(project, claims, id) else { return };
-        if let Err(error) = self.judge(project, claims, id, flight, running, exit) {
+        if let Err(error) = self.assess(project, claims, id, flight, running, exit) {
             self.abandon(project, claims, Level::Stopped, error);
         }
     }
 
     pub fn worker_done(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, done: Done) {
+        self.witnesses.judging -= usize::from(matches!(done, Done::Judged(_)));
         let result = match (self.land(project, claims, id), done) {
             (Some((flight, Phase::Collecting(origin, record, output))), Done::Collected(produced)) => {
                 self.collected(project, id, flight, (origin, record, output), produced)
             }
             (Some((flight, Phase::Restoring(found))), Done::Restored(stamps)) => {
                 self.restored(project, id, flight, found, stamps.ok())
+            }
+            (Some((flight, Phase::Judging(origin))), Done::Judged(verdict)) => {
+                self.judged(project, id, flight, origin, verdict);
+                Ok(())
             }
             _ => Ok(()),
         };
@@ -98,10 +103,11 @@ impl Build {
         project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
         project.record_failure(id, self.story(project, flight, "failed; it was run"), self.number);
         self.summary.code = code;
+        self.witnesses.discredit(&flight.proves.0);
         self.end(project, id, flight.task, Outcome::Failed(code), output);
     }
 
-    fn judge(
+    fn assess(
         &mut self,
         project: &mut Project,
         claims: &mut Claims,
@@ -181,6 +187,7 @@ impl Build {
         );
         let discovered = project.discover(task, &produced);
         let key = project.steady_key(task, origin, &discovered);
+        self.testify(project, &flight, key.is_some() && output.is_empty());
         let result = ActionResult {
             diagnostics: output.clone(),
             milliseconds: record.milliseconds,
@@ -240,7 +247,7 @@ impl Build {
             milliseconds: result.milliseconds,
             peak_memory: result.peak_memory,
             warned: !result.diagnostics.is_empty(),
-            derived: result.rules.is_some(),
+            provenance: result.provenance,
             story: self.story(project, &flight, "was restored from the cache").into(),
             build: self.number,
             ..Record::default()

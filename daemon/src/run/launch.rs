@@ -163,7 +163,9 @@ impl Build {
     pub(super) fn stop_jobs(&mut self, project: &mut Project, claims: &mut Claims) {
         let stopped: Vec<_> = self
             .flights
-            .extract_if(|_, flight| matches!(flight.phase, Phase::Queued | Phase::Running(_)))
+            .extract_if(|_, flight| {
+                matches!(flight.phase, Phase::Queued | Phase::Running(_) | Phase::AwaitingWitness(..))
+            })
             .collect();
         let running = stopped.iter().filter_map(|(id, flight)| {
             if let Phase::Running(running) = &flight.phase { Some((*id, running)) } else { None }

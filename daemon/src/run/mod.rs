@@ -7,6 +7,7 @@ mod job;
 mod launch;
 mod plan;
 mod queue;
+mod skipping;
 mod verify;
 
 pub use build::{Build, Claims};

@@ -10,9 +10,9 @@ use tempfile::TempDir;
 use super::channel::{Client, Mailbox};
 use super::job;
 use crate::cc::command::{NotCached, Recognised};
-use crate::cc::shell;
+use crate::cc::{binary, shell};
 use crate::graph::ActionId;
-use crate::project::Project;
+use crate::project::{Project, equivalent_key};
 use crate::query::{self, Shape, Task};
 use crate::services::Slot;
 use crate::store::Shelf;
@@ -147,7 +147,8 @@ impl Verification {
     pub fn job_exited(&mut self, project: &mut Project, job: JobId, exit: &Exit) {
         let Some(Check { action, task, plain, _folder, .. }) = self.running.remove(&job) else { return };
         let output = query::shape(&project.db, task).outputs()[0];
-        let read = |path| std::fs::read(path).ok();
+        let is_equivalent = project.journal.get(action).is_some_and(|record| record.provenance.is_equivalent);
+        let read = |path| std::fs::read(path).ok().map(|bytes| binary::comparable(&bytes, is_equivalent));
         if exit.code == 0 && read(plain).is_some_and(|plain| Some(plain) == read(project.db.absolute(output)))
         {
             return self.same += 1;
@@ -163,7 +164,10 @@ impl Verification {
             Some(cause) => format!("it is out of date, since {}", project.explain(&cause)),
             None => {
                 project.services().workers.wait_for_writes();
-                project.services().store.remove(Shelf::Results, query::key(&project.db, task).digest);
+                let key = query::key(&project.db, task).digest;
+                [key, equivalent_key(key)]
+                    .into_iter()
+                    .for_each(|key| project.services().store.remove(Shelf::Results, key));
                 project.forget(action);
                 "it has been dropped from the cache, and the next build makes it again".into()
             }

@@ -1,5 +1,6 @@
 //! What all workspaces of a daemon share.
 
+mod replay;
 mod slots;
 mod sources;
 mod toolchains;
@@ -8,6 +9,7 @@ mod workers;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use replay::{Disk, Earlier, Replay, Verdict};
 pub use slots::{Slot, Slots};
 pub use sources::{Sources, is_system_file};
 pub use toolchains::Toolchains;
@@ -21,6 +23,7 @@ pub struct Services {
     pub contents: Contents,
     pub sources: Sources,
     pub toolchains: Toolchains,
+    pub dialects: replay::Dialects,
     pub workers: Workers,
     pub slots: Arc<Slots>,
     /// A private folder for short-lived files, which goes when the daemon does.
@@ -36,9 +39,19 @@ impl Services {
         is_resident: bool,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        let (contents, sources, toolchains, slots) = Default::default();
+        let (contents, sources, toolchains, dialects, slots) = Default::default();
         let (store, workers) = (Store::open(cache), Workers::new(runtime));
-        Arc::new(Self { store, contents, sources, toolchains, workers, slots, scratch, is_resident })
+        Arc::new(Self {
+            store,
+            contents,
+            sources,
+            toolchains,
+            dialects,
+            workers,
+            slots,
+            scratch,
+            is_resident,
+        })
     }
 
     pub fn keep_cache_within(self: &Arc<Self>, limit: u64) {

@@ -47,10 +47,6 @@ impl Slots {
         state.issued += 1;
         Some(Slot { job: JobId(state.issued), memory, slots: self.clone() })
     }
-
-    pub fn running(&self) -> usize {
-        self.0.lock().running
-    }
 }
 
 impl Drop for Slot {

@@ -7,15 +7,19 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Services;
+use crate::cc::preprocess::Lexed;
 use crate::cc::scan::{Scan, scan};
 use crate::digest::Digest;
 use crate::store::Shelf;
 
 const MOST_SCANS: usize = 1_000_000;
+const MOST_LEXED_BYTES: usize = 96 << 20;
 
 #[derive(Default)]
 pub struct Sources {
     scans: Mutex<FxHashMap<Digest, Arc<Scan>>>,
+    /// With their total size.
+    lexed: Mutex<(FxHashMap<Digest, Arc<Lexed>>, usize)>,
 }
 
 /// Nobody edits these, so their text is not kept and their changes are not analysed.
@@ -39,6 +43,30 @@ impl Sources {
 }
 
 impl Services {
+    /// The tokens of the text with this digest, which is at `path` or else in the cache.
+    pub fn lexed(&self, digest: Digest, path: Option<&Path>) -> Option<Arc<Lexed>> {
+        if let Some(lexed) = self.sources.lexed.lock().0.get(&digest) {
+            return Some(lexed.clone());
+        }
+        let current =
+            path.and_then(|path| std::fs::read(path).ok()).filter(|text| Digest::of(text) == digest);
+        let lexed = Arc::new(Lexed::new(&current.or_else(|| self.store.blob(Shelf::Sources, digest))?));
+        let (table, size) = &mut *self.sources.lexed.lock();
+        if *size > MOST_LEXED_BYTES {
+            (*table, *size) = Default::default();
+        }
+        *size += lexed.size();
+        table.insert(digest, lexed.clone());
+        Some(lexed)
+    }
+
+    /// Of a version that is no longer on disk.
+    pub fn earlier_scan(&self, digest: Digest) -> Option<Arc<Scan>> {
+        self.sources
+            .known_scan(digest)
+            .or_else(|| Some(Arc::new(scan(&self.store.blob(Shelf::Sources, digest)?))))
+    }
+
     /// Scans the file, and keeps its text for judging later edits. Gives the digest of what it read.
     pub fn scan(self: &Arc<Self>, path: &Path) -> (Digest, Arc<Scan>) {
         let text = std::fs::read(path).unwrap_or_default();

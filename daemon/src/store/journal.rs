@@ -13,7 +13,7 @@ use bstr::BString;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{seal, unseal};
+use super::{Provenance, seal, unseal};
 use crate::cc::scan::Scan;
 use crate::digest::Digest;
 use crate::files::{Owner, Stamp};
@@ -39,8 +39,7 @@ pub struct Record {
     pub milliseconds: u32,
     pub peak_memory: u64,
     pub warned: bool,
-    /// No plain command made the outputs from these inputs.
-    pub derived: bool,
+    pub provenance: Provenance,
     /// A later attempt failed or was interrupted.
     pub failed: bool,
     /// What `rbuild why` says.

@@ -18,7 +18,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 use rbuild_protocol::codec;
-pub use results::{ActionResult, Blob};
+pub use results::{ActionResult, Blob, Provenance};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use space::Usage;

@@ -20,6 +20,16 @@ pub struct Blob {
     pub executable: bool,
 }
 
+/// What besides a plain command an output rests on. Such results are for this machine alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Provenance {
+    /// The version of the rules by which a compile was skipped.
+    pub skipped: Option<u32>,
+    pub used_preamble: bool,
+    /// Its debug information may differ from a plain compile's.
+    pub is_equivalent: bool,
+}
+
 /// It names no path: where an output goes is for the action to say.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ActionResult {
@@ -29,8 +39,7 @@ pub struct ActionResult {
     pub diagnostics: BString,
     /// The variables that shaped the diagnostics.
     pub locale: Digest,
-    /// The version of the rules that vouched for the result, if no plain command made it.
-    pub rules: Option<u32>,
+    pub provenance: Provenance,
     pub milliseconds: u32,
     pub peak_memory: u64,
 }

@@ -209,7 +209,7 @@ impl Workspace {
                 || project.prepare(action).is_none_or(|task| project.may_write_anything(task))
         };
         if exits.iter().any(|&(_, action, _)| is_opaque(project, action))
-            || returns.iter().any(|(.., done)| !matches!(done, Done::Restored(_)))
+            || returns.iter().any(|(.., done)| matches!(done, Done::Collected(_) | Done::Judged(_)))
         {
             project.disturb();
         }

@@ -1,0 +1,220 @@
+//! Leaves out the compiles that an edit cannot affect. What is new must still be compiled once in each
+//! context, or an error in it would be hidden: one unit is the witness for the others.
+
+use std::fs::File;
+
+use rbuild_protocol::Outcome;
+use rustc_hash::FxHashSet;
+
+use super::build::{Build, Claims, Flight, Phase};
+use super::channel::Done;
+use super::finish::Product;
+use super::plan::PlanError;
+use crate::cc::outline::RULES_VERSION;
+use crate::files::Opened;
+use crate::graph::{ActionId, FileId};
+use crate::project::{Origin, Project, Skip};
+use crate::query;
+use crate::services::Verdict;
+use crate::store::journal::Record;
+use crate::store::{ActionResult, Provenance};
+
+const MOST_WITNESSED: usize = 1_000_000;
+
+#[derive(Default)]
+pub struct Witnesses {
+    pub judging: usize,
+    awaiting: Vec<ActionId>,
+    /// Contexts whose witness failed or warned, so that every unit must speak for itself.
+    doubted: FxHashSet<u64>,
+}
+
+impl Witnesses {
+    pub fn discredit(&mut self, contexts: &[u64]) {
+        self.doubted.extend(contexts);
+    }
+}
+
+impl Build {
+    pub(super) fn skip_or_enqueue(
+        &mut self,
+        project: &mut Project,
+        claims: &mut Claims,
+        id: ActionId,
+        mut flight: Flight,
+    ) -> Result<(), PlanError> {
+        match project.consider_skipping(id, flight.task, &flight.cause, &self.context) {
+            Skip::NotApplicable => {}
+            Skip::Refused(reason) => flight.remarks.push(format!("it was not skipped because {reason}")),
+            Skip::SameTokens => {
+                let (origin, files) =
+                    (project.origin(flight.task), flight.task.discovered(&project.db).to_vec());
+                return self.skip(
+                    project,
+                    id,
+                    flight,
+                    (origin, Some(files)),
+                    "only comments and blank space changed, and no token moved",
+                );
+            }
+            Skip::Judge(case) => {
+                flight.proves.1 = query::key(&project.db, flight.task).digest;
+                flight.phase = Phase::Judging(project.origin(flight.task));
+                self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
+                    Done::Judged(case.judge(services))
+                });
+                self.witnesses.judging += 1;
+                claims.insert(id, (self.client.id, None));
+                self.flights.insert(id, flight);
+                return Ok(());
+            }
+        }
+        self.enqueue(project, id, flight);
+        Ok(())
+    }
+
+    pub(super) fn judged(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        mut flight: Flight,
+        origin: Origin,
+        verdict: Result<Verdict, String>,
+    ) {
+        match verdict {
+            Err(doubt) => flight.remarks.push(format!("it was not skipped because {doubt}")),
+            Ok(Verdict { difference: Some(difference), contexts, .. }) => {
+                flight.remarks.push(format!("it was not skipped because {difference}"));
+                flight.proves.0 = contexts;
+            }
+            Ok(_) if self.client.is_finished() => {}
+            Ok(verdict) => {
+                self.witnesses.awaiting.push(id);
+                self.flights.insert(id, Flight { phase: Phase::AwaitingWitness(origin, verdict), ..flight });
+                return;
+            }
+        }
+        self.enqueue_unless_over(project, id, flight);
+    }
+
+    /// Waits until all units are judged, so that the quickest to compile can be the witnesses.
+    pub(super) fn call_witnesses(&mut self, project: &mut Project) -> Result<(), PlanError> {
+        if self.witnesses.awaiting.is_empty()
+            || self.witnesses.judging > 0
+            || !self.plan.ready.is_empty()
+            || self.has_given_up()
+        {
+            return Ok(());
+        }
+        let mut awaiting = std::mem::take(&mut self.witnesses.awaiting);
+        awaiting.sort_by_key(|&id| project.journal.get(id).map(|record| record.milliseconds));
+        let mut promised: FxHashSet<u64> =
+            self.flights.values().flat_map(|flight| &flight.proves.0).copied().collect();
+        for id in awaiting {
+            let Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) = self.flights.get_mut(&id)
+            else {
+                continue;
+            };
+            verdict.contexts.retain(|context| !project.witnessed.contains(context));
+            let will_be_seen =
+                |context| promised.contains(context) && !self.witnesses.doubted.contains(context);
+            if !verdict.contexts.is_empty() && verdict.contexts.iter().all(will_be_seen) {
+                self.witnesses.awaiting.push(id);
+                continue;
+            }
+            let mut flight = self.flights.remove(&id).expect("it has just been looked at");
+            let Phase::AwaitingWitness(origin, verdict) = std::mem::replace(&mut flight.phase, Phase::Queued)
+            else {
+                continue;
+            };
+            if verdict.contexts.is_empty() {
+                let files = project.files_after(flight.task, &verdict);
+                self.skip(
+                    project,
+                    id,
+                    flight,
+                    (origin, files),
+                    "nothing that it uses changed, and no position that reaches its object",
+                )?;
+            } else {
+                promised.extend(&verdict.contexts);
+                flight.remarks.push(
+                    "nothing that it uses changed, but it had to show whether the edit compiles in silence"
+                        .into(),
+                );
+                flight.proves.0 = verdict.contexts;
+                self.enqueue(project, id, flight);
+            }
+        }
+        Ok(())
+    }
+
+    /// The unit has been compiled, and is not yet recorded.
+    pub(super) fn testify(&mut self, project: &mut Project, flight: &Flight, was_silent: bool) {
+        let (contexts, key) = &flight.proves;
+        if project.witnessed.len() > MOST_WITNESSED {
+            project.witnessed.clear();
+        }
+        match was_silent && !contexts.is_empty() && query::key(&project.db, flight.task).digest == *key {
+            true => project.witnessed.extend(contexts),
+            false => self.witnesses.discredit(contexts),
+        }
+    }
+
+    fn skip(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        flight: Flight,
+        (origin, files): (Origin, Option<Vec<FileId>>),
+        reason: &str,
+    ) -> Result<(), PlanError> {
+        let task = flight.task;
+        let key = files
+            .as_ref()
+            .and_then(|files| project.steady_key(task, origin, files))
+            .filter(|key| key.not_cached.is_none());
+        let last =
+            project.journal.get(id).cloned().filter(|last| {
+                flight.record.as_ref().is_some_and(|record| std::sync::Arc::ptr_eq(record, last))
+            });
+        let (Some(key), Some(discovered), Some(last)) =
+            (key, files, last.filter(|last| project.output_cause(id, last).is_none()))
+        else {
+            self.enqueue(project, id, flight);
+            return Ok(());
+        };
+        let provenance = Provenance { skipped: Some(RULES_VERSION), ..last.provenance };
+        let (db, outputs) = (&project.db, query::shape(&project.db, task).outputs());
+        // None if a file that is there cannot be opened.
+        let open = |&file: &FileId| {
+            db.stamp(file).map_or(Some(None), |stamp| {
+                Some(Some(Opened {
+                    file: File::open(db.absolute(file)).ok()?,
+                    stamp,
+                    digest: db.digest(file),
+                }))
+            })
+        };
+        if let Some(outputs) = outputs.iter().map(open).collect() {
+            let result = ActionResult {
+                provenance,
+                milliseconds: last.milliseconds,
+                peak_memory: last.peak_memory,
+                ..ActionResult::default()
+            };
+            project.store(task, &key, &discovered, outputs, result, &self.context);
+        }
+        let story = format!("needed no compile though {}\n  {reason}", project.explain(&flight.cause)).into();
+        let record = Record { provenance, story, build: self.number, failed: false, ..Record::clone(&last) };
+        let product = Product {
+            key: Some(key.digest),
+            discovered,
+            record,
+            outcome: Outcome::Unaffected,
+            output: Default::default(),
+            read_at: origin.time,
+        };
+        self.deliver(project, id, &flight, product)
+    }
+}

@@ -1,0 +1,138 @@
+//! Which compiles an edit spares, and what rbuild says about it.
+
+use rbuild_tests::{Counts, Sandbox};
+
+use crate::fixtures::{Units, cmake_project};
+
+fn three_units(command: &str, header: &str, bodies: [&str; 3]) -> Units {
+    let (sandbox, extension) =
+        (Sandbox::with(&[("h.h", header)]), if command.contains("++") { "cc" } else { "c" });
+    let sources: Vec<String> = ["a", "b", "c"].map(|name| format!("{name}.{extension}")).into();
+    sources
+        .iter()
+        .zip(bodies)
+        .for_each(|(source, body)| sandbox.write(source, format!("#include \"h.h\"\n{body}\n")));
+    let units = Units::new(sandbox, command.into(), sources);
+    units.build_and_compare(true, "at first");
+    units
+}
+
+/// How many of the units were skipped.
+#[track_caller]
+fn edit(units: &Units, old: &str, new: &str) -> usize {
+    units.sandbox.replace("h.h", old, new);
+    units.build_and_compare(false, new).iter().filter(|result| *result == "unaffected").count()
+}
+
+const HEADER: &str = "/* one */\n#define LIMIT 1\nstruct s { int x; };\nint f(struct s *p);\nstatic inline int g(void) { return 1; }\n";
+const BODIES: [&str; 3] =
+    ["int a(void) { return LIMIT; }", "int b(struct s *p) { return f(p); }", "int c(void) { return g(); }"];
+
+#[test]
+fn only_the_units_that_use_what_changed_are_compiled_and_why_names_it() {
+    for command in ["gcc -O2 -Wall", "clang -O0 -Wall"] {
+        let units = three_units(command, HEADER, BODIES);
+        assert_eq!(edit(&units, "one", "two"), 3);
+        units
+            .sandbox
+            .rbuild(&["why", "a.c"])
+            .says("needed no compile though h.h changed")
+            .says("only comments");
+        assert_eq!(edit(&units, "two", "two\n\n"), 3);
+        assert_eq!(edit(&units, "LIMIT 1", "LIMIT 2"), 2);
+        units.sandbox.rbuild(&["why", "a.c"]).says("the macro `LIMIT`");
+        assert!(edit(&units, "int x;", "int x, y;") >= 1);
+        units.sandbox.rbuild(&["why", "b.c"]).says("`s` in h.h changed");
+        assert!(edit(&units, "return 1;", "return 2;") >= 1);
+        assert_eq!(edit(&units, "int f(", "typedef int t;\nextern t v;\nenum e { E };\nint f("), 2);
+    }
+}
+
+#[test]
+fn debug_information_lets_a_prototype_pass_but_not_a_move() {
+    for command in ["gcc -g", "clang -gdwarf-4", "g++ -g"] {
+        let units = three_units(command, HEADER, BODIES);
+        assert_eq!(edit(&units, "1; }\n", "1; }\nint added(int count);\n#define MORE 1\n"), 2, "{command}");
+        edit(&units, "one", "one\n");
+        units.sandbox.rbuild(&["why", &units.sources[1]]).says("moved");
+    }
+}
+
+#[test]
+fn an_error_or_a_warning_in_what_nobody_uses_still_appears() {
+    let units = three_units("gcc -Wall -Wstrict-prototypes", HEADER, BODIES);
+    assert_eq!(edit(&units, "/* one */", "unknown_t added(void);"), 0);
+    edit(&units, "unknown_t added(void);", "/* two */");
+    assert_eq!(edit(&units, "/* two */", "int added();"), 0);
+}
+
+#[test]
+fn a_name_that_only_pasting_makes_is_used() {
+    let bodies =
+        ["#define P(x) LIM##x\nint a = P(IT);", "#define Q(x) x##_ON\n#if Q(NEW)\nint b;\n#endif", "int c;"];
+    let units = three_units("gcc", HEADER, bodies);
+    edit(&units, "LIMIT 1", "LIMIT 2");
+    edit(&units, "/* one */", "#define NEW_ON 1");
+}
+
+#[test]
+fn a_new_include_of_unused_declarations_is_skipped_and_then_tracked() {
+    let units = three_units("gcc", HEADER, BODIES);
+    units.sandbox.write("more.h", "int more(void);\n");
+    assert_eq!(edit(&units, "/* one */", "#include \"more.h\""), 2);
+    units.sandbox.write("more.h", "int more = 1;\n");
+    assert_eq!(units.build_and_compare(false, "a definition"), ["ran"; 3]);
+}
+
+#[test]
+fn a_comment_in_a_source_file_needs_no_compile() {
+    let units =
+        three_units("g++ -O2 -Wall", HEADER, ["int a() {\n  return 1;\n}", "int b = __LINE__;", "int c;"]);
+    units.sandbox.replace("a.cc", "  return", "  // Why one.\n  return");
+    units.sandbox.replace("b.cc", "int", "\nint");
+    assert_eq!(units.build_and_compare(false, "comments"), ["unaffected", "ran", "current"]);
+}
+
+#[test]
+fn a_skipped_object_is_found_again_by_a_clean_build_unless_skipping_is_off() {
+    let mut sandbox = cmake_project();
+    sandbox.build();
+    sandbox.append("include/shape.h", "// A remark.\n");
+    assert_eq!(sandbox.build(), Counts { unaffected: 2, ..Counts::NOTHING });
+    sandbox.shell("rm -r build");
+    sandbox.cmake(&[]);
+    assert_eq!(sandbox.build(), Counts { restored: 5, ..Counts::NOTHING });
+    sandbox.set("RBUILD_DISABLE", "skip");
+    assert_eq!(sandbox.build(), Counts { compiled: 2, ..Counts::NOTHING });
+    sandbox.append("include/shape.h", "// Another.\n");
+    assert_eq!(sandbox.build(), Counts { compiled: 2, ..Counts::NOTHING });
+}
+
+#[test]
+fn affected_lists_units_libraries_and_programs() {
+    let sandbox = cmake_project();
+    sandbox.build();
+    let listing = sandbox
+        .rbuild(&["affected", "include/shape.h"])
+        .exits(0)
+        .says("area.c")
+        .says("main.c")
+        .says("library\tlibshapes.a")
+        .says("program\tapp");
+    assert!(!listing.out.contains("other.c"));
+    sandbox
+        .rbuild(&["affected", "nothing.h"])
+        .exits(1)
+        .says("nothing in this build reads or writes nothing.h");
+}
+
+#[test]
+fn verify_finds_a_wrong_output_and_leaves_the_outputs_in_place() {
+    let sandbox = cmake_project();
+    sandbox.build();
+    sandbox.rbuild(&["verify"]).exits(0).says("5 outputs are the plain commands', 0 differ");
+    assert_eq!(sandbox.build(), Counts::NOTHING);
+    sandbox.shell("echo junk >> build/app");
+    sandbox.rbuild(&["verify"]).exits(1).says("app differs");
+    assert!(sandbox.read("build/app").ends_with("junk\n"));
+}
