@@ -6,7 +6,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 
 use bstr::BString;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
@@ -140,13 +140,16 @@ impl Process {
         Some(Exit { code, output: output.into(), peak_memory: usage.ru_maxrss as u64 * 1024 })
     }
 
-    pub fn wait(&mut self) -> Exit {
+    pub fn wait(&mut self, is_cancelled: impl Fn() -> bool) -> Exit {
         loop {
+            if is_cancelled() {
+                self.signal(Signal::TERM);
+            }
             let mut descriptors: Vec<_> = self
                 .descriptors()
                 .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
                 .collect();
-            let _ = poll(&mut descriptors, None);
+            let _ = poll(&mut descriptors, Some(&Timespec { tv_sec: 0, tv_nsec: 10_000_000 }));
             if let Some(exit) = self.advance() {
                 return exit;
             }

@@ -96,6 +96,8 @@ pub struct Summary {
     pub code: i32,
     /// The request named something that does not exist.
     pub wrong_call: bool,
+    /// The client is to run the compiler call itself.
+    pub is_declined: bool,
     pub compiled: u32,
     pub unaffected: u32,
     pub restored: u32,

@@ -35,7 +35,7 @@ fn title(step: &Step, is_verbose: bool) -> &[u8] {
     if is_verbose || step.description.is_empty() { &step.command } else { &step.description }
 }
 
-fn without_colours(text: &[u8]) -> Cow<'_, [u8]> {
+pub fn without_colours(text: &[u8]) -> Cow<'_, [u8]> {
     if !text.contains(&0x1b) {
         return Cow::Borrowed(text);
     }

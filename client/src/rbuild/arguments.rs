@@ -9,7 +9,7 @@ use rbuild_protocol::{BuildOptions, path_bytes};
 /// Builds C and C++ projects through a daemon that recompiles only what a change affects.
 ///
 /// With no command it builds, and a first word that is no command is a target.
-#[derive(Parser)]
+#[derive(Parser, Default)]
 #[command(name = "rbuild", version, disable_help_subcommand = true)]
 pub struct Arguments {
     #[command(subcommand)]
@@ -21,7 +21,7 @@ pub struct Arguments {
     pub options: Options,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Options {
     /// Start in DIR
     #[arg(short = 'C', value_name = "DIR", global = true)]
@@ -65,6 +65,16 @@ pub enum Verb {
     },
     /// Compare the outputs with those of the plain compiles, archives and links
     Verify { targets: Vec<OsString> },
+    /// Run a compiler through the daemon, in ccache's place: CC="rbuild cc gcc"
+    Cc {
+        #[arg(
+            required = true,
+            trailing_var_arg = true,
+            allow_hyphen_values = true,
+            value_name = "COMPILER ARGS"
+        )]
+        words: Vec<OsString>,
+    },
     /// Look at the local cache, or make room in it
     #[command(subcommand)]
     Cache(CacheVerb),

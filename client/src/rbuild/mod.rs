@@ -2,6 +2,7 @@
 
 mod arguments;
 mod daemon;
+mod launcher;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -19,7 +20,14 @@ use crate::{project, session};
 const WRONG_CALL: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let Arguments { command, targets, options } = Arguments::parse();
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let Arguments { command, targets, options } = match &words[..] {
+        // The compiler's flags are not rbuild's, and Make calls this for every unit.
+        [_, verb, compiler, ..] if verb == "cc" && !compiler.as_encoded_bytes().starts_with(b"-") => {
+            Arguments { command: Some(Verb::Cc { words: words[2..].to_vec() }), ..Arguments::default() }
+        }
+        _ => Arguments::parse_from(words),
+    };
     let command = match command {
         Some(_) if !targets.is_empty() => Err(anyhow::anyhow!(
             "a command comes first; to build a target of the same name, use `rbuild build NAME`"
@@ -40,10 +48,14 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Verb, options: &Options) -> Result<u8> {
+    if let Verb::Cc { words } = &command {
+        return launcher::run(words);
+    }
     let mut caller = Caller::new()?;
     caller.wants_daemon = !options.no_daemon;
     let command = match command {
         Verb::Status => return daemon::status(&caller, options.json),
+        Verb::Cc { .. } => unreachable!("it needs no settings unless it compiles"),
         Verb::Stop => return daemon::stop(&caller),
         Verb::Cache(verb) => return daemon::cache(&caller, &verb, options.json),
         Verb::Build { targets } => return build(&mut caller, options, &targets),

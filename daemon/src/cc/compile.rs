@@ -260,7 +260,7 @@ impl Setup {
         named(b"-imacros").chain(named(b"-include"))
     }
 
-    fn is_lto(&self) -> bool {
+    pub fn is_lto(&self) -> bool {
         self.flags.iter().any(|flag| flag.starts_with(b"-flto"))
     }
 

@@ -2,6 +2,7 @@
 //! of the graph's state or of the database.
 
 pub mod archive;
+pub mod archiver;
 pub mod binary;
 pub mod command;
 pub mod compile;
@@ -9,6 +10,7 @@ pub mod flags;
 pub mod lexer;
 pub mod link;
 pub mod outline;
+pub mod preamble;
 pub mod preprocess;
 pub mod scan;
 pub mod search;

@@ -70,6 +70,10 @@ pub struct Toolchain {
     /// The assembler, or the linker, can list the files that it reads.
     pub lists_inputs: bool,
     pub reads_configuration: bool,
+    /// A linker that takes no more from a shared library than its interface. mold copies function sizes.
+    pub links_by_interface: bool,
+    /// An archiver that gives no dates or owners unless it is asked to.
+    pub is_deterministic: bool,
     /// All of the above holds while these stamps do.
     pub evidence: Vec<(BString, Option<Stamp>)>,
 }
@@ -137,6 +141,9 @@ impl Probe<'_> {
             Purpose::Archive => {
                 let is_gnu = ask(&["--version"]).output.starts_with(b"GNU ")
                     && !file_name(program).contains_str("gcc-");
+                let help = ask(&["--help"]).output;
+                findings.toolchain.is_deterministic =
+                    help.lines().any(|line| line.contains_str("zero for") && line.contains_str("(default)"));
                 findings.toolchain.family = is_gnu.then_some(Family::Binutils);
             }
         }
@@ -236,6 +243,7 @@ impl Findings<'_> {
     fn linker(&mut self, answer: &Exit) {
         for line in answer.output.lines() {
             self.driver_line(line);
+            self.toolchain.links_by_interface |= line.starts_with(b"GNU ld ") || line.contains_str("LLD ");
             if line.contains_str(" --version") {
                 let words = self.subcommand(line);
                 let folders = words.iter().filter_map(|word| word.strip_prefix(b"-L"));

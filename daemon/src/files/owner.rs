@@ -13,6 +13,8 @@ pub struct Owner {
 }
 
 impl Owner {
+    pub const PRIVATE: Self = Self { umask: 0o077, user_and_group: None };
+
     pub fn of(directory: &Path, umask: u32) -> Self {
         let folder = directory
             .metadata()

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::Project;
 use crate::digest::Digest;
-use crate::files::Stamp;
+use crate::files::{Owner, Stamp};
 use crate::frontend::ninja::log::{self, Entry, Log};
 use crate::graph::paths::join;
 use crate::graph::{ActionId, FileId, ScopeId};
@@ -44,6 +44,9 @@ impl Project {
 
     /// `started` is when the inputs were read; `span` is in milliseconds since the build began.
     pub fn log_for_ninja(&mut self, id: ActionId, started: i64, (start, end): (u64, u64)) {
+        if self.is_launcher {
+            return;
+        }
         let action = &self.graph[id];
         let written = action
             .outputs
@@ -97,11 +100,15 @@ impl Project {
     /// The caller holds the build directory's lock.
     pub fn flush(&mut self) -> io::Result<()> {
         let lines = std::mem::take(&mut self.log.unwritten);
+        if lines.is_empty() && !self.journal.has_unwritten() {
+            return Ok(());
+        }
         // A command may have removed the directory, which must then stay away.
         if !rbuild_protocol::AsPath::as_path(&self.db.root[..]).is_dir() {
             return Ok(());
         }
-        self.journal.flush(self.owner, &self.db.paths, &self.db)?;
+        let owner = if self.is_launcher { Owner::PRIVATE } else { self.owner };
+        self.journal.flush(owner, &self.db.paths, &self.db)?;
         if lines.is_empty() {
             return Ok(());
         }
@@ -117,7 +124,9 @@ impl Project {
         if self.journal.is_mostly_history() {
             self.journal.compact(&self.db.paths, &self.db);
             self.flush()?;
-            self.rewrite_ninja_log(|_| {})?;
+            if !self.is_launcher {
+                self.rewrite_ninja_log(|_| {})?;
+            }
         }
         Ok(())
     }

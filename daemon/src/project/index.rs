@@ -146,6 +146,14 @@ impl Project {
         }
     }
 
+    /// Whether the unit's record is of its inputs as they are now.
+    pub(super) fn is_current_unit(&self, id: ActionId) -> bool {
+        let task = self.index.states[id.0].task.zip(self.journal.get(id));
+        task.is_some_and(|(task, record)| {
+            record.key == crate::query::key(&self.db, task).digest && self.output_cause(id, record).is_none()
+        })
+    }
+
     /// The producers of an action's inputs, and whether each is known only from an earlier run.
     pub fn prerequisites(&self, id: ActionId) -> impl Iterator<Item = (ActionId, bool)> {
         let declared = self.graph[id].inputs.iter().map(|&file| (file, false));

@@ -1,15 +1,18 @@
 //! All that is known of one build directory, and the decisions that follow: whether an action is up to
 //! date, and what would make it so. Starts no job and knows no client.
 
+mod calls;
 mod cause;
 mod decide;
 mod history;
 mod index;
 mod manifest;
 mod opaque;
+mod preambles;
 mod skip;
 mod understood;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bstr::BString;
@@ -17,7 +20,8 @@ pub use cause::Cause;
 pub use decide::{Decision, Found};
 pub use manifest::reason;
 pub use opaque::Snapshot;
-use rbuild_protocol::{AsPath, Context, Settings};
+pub use preambles::Preamble;
+use rbuild_protocol::{AsPath, Context};
 pub use skip::Skip;
 pub use understood::{Origin, Produced, equivalent_key};
 
@@ -37,10 +41,18 @@ pub struct Project {
     pub journal: Journal,
     /// Of the latest request.
     pub owner: Owner,
-    pub settings: Option<Settings>,
+    context: Option<Arc<Context>>,
+    /// Where the journal is.
+    home: PathBuf,
+    /// It has no manifest, and serves `rbuild cc`.
+    pub is_launcher: bool,
     /// The contexts that some unit has compiled in silence.
     pub witnessed: rustc_hash::FxHashSet<u64>,
+    /// A file that the build does not write has changed since this was last cleared.
+    pub has_news: bool,
+    pub compiled_ahead: rustc_hash::FxHashSet<ActionId>,
     disk: Arc<Disk>,
+    preambles: preambles::Preambles,
     manifests: manifest::Manifests,
     index: index::Index,
     log: history::NinjaLog,
@@ -51,19 +63,27 @@ pub struct Project {
 }
 
 impl Project {
-    pub fn new(root: BString, services: Arc<Services>, wake: Wake) -> Self {
+    pub fn new(root: BString, is_launcher: bool, services: Arc<Services>, wake: Wake) -> Self {
+        let home =
+            if is_launcher { services.store.journal_folder(&root) } else { root.as_path().join(".rbuild") };
         let owner = Owner::of(root.as_path(), 0o022);
         let db = Database::new(root, services);
-        let journal = Journal::load(db.root.as_path(), &db.paths, &db);
-        let (graph, settings, witnessed, disk, manifests, index, log) = Default::default();
+        let journal = Journal::load(&home, &db.paths, &db);
+        let (graph, context, witnessed, has_news, compiled_ahead, disk, preambles, manifests, index, log) =
+            Default::default();
         Self {
             db,
             graph,
             journal,
             owner,
-            settings,
+            context,
+            home,
+            is_launcher,
             witnessed,
+            has_news,
+            compiled_ahead,
             disk,
+            preambles,
             manifests,
             index,
             log,
@@ -81,15 +101,25 @@ impl Project {
         self.db.paths.show(file)
     }
 
-    /// Brings all knowledge up to date for a request. `is_alone` if no other is being served.
-    pub fn attend(&mut self, context: &Context, is_alone: bool) {
+    /// Builds that run together can have different environments and settings, so each says whose turn it is.
+    pub fn serve(&mut self, context: &Arc<Context>) {
+        if self.context.as_ref().is_some_and(|current| Arc::ptr_eq(current, context)) {
+            return;
+        }
         self.owner = Owner::of(self.db.root.as_path(), context.umask);
-        self.doubts_all |= self.db.set_environment(&context.environment);
-        self.doubts_all |=
-            self.settings.replace(context.settings.clone()).is_some_and(|before| before != context.settings);
+        let has_other_settings =
+            self.context.replace(context.clone()).is_some_and(|before| before.settings != context.settings);
+        if self.db.set_environment(&context.environment) || has_other_settings {
+            self.index.unsettle_all();
+        }
+    }
+
+    /// Brings all knowledge up to date for a request. `is_alone` if no other is being served.
+    pub fn attend(&mut self, context: &Arc<Context>, is_alone: bool) {
+        self.serve(context);
         self.disk = Arc::default();
         if is_alone && self.journal.is_outdated() {
-            self.journal = Journal::load(self.db.root.as_path(), &self.db.paths, &self.db);
+            self.journal = Journal::load(&self.home, &self.db.paths, &self.db);
             self.index.reset();
         }
         self.log.expire();
@@ -154,6 +184,7 @@ impl Project {
             if self.db.interest(change.file) != Interest::None {
                 self.disk = Arc::default();
             }
+            self.has_news |= self.graph.producer(change.file).is_none() && change.before != change.stamp;
             self.manifests.notice(change.file);
             self.index.unsettle_users(&self.graph, change.file, came_or_went);
         }

@@ -30,6 +30,8 @@ pub struct Produced {
     pub outputs: Vec<Option<Opened>>,
     /// What its depfile lists, if it wrote one.
     pub listed: Option<Vec<BString>>,
+    /// The files in the preamble that it used.
+    pub precompiled: Vec<FileId>,
     pub read_by_assembler: Vec<BString>,
     /// The shared libraries from which a program has copied data.
     pub copied_from: Vec<BString>,
@@ -52,7 +54,7 @@ pub fn equivalent_key(key: Digest) -> Digest {
 
 impl Project {
     pub(super) fn trusts(&self, provenance: Provenance) -> bool {
-        let Some(settings) = &self.settings else { return true };
+        let Some(settings) = self.context.as_ref().map(|context| &context.settings) else { return true };
         provenance.skipped.is_none_or(|version| version == RULES_VERSION && !settings.disabled.skip)
             && !(provenance.used_preamble && settings.disabled.preamble)
             && !(provenance.is_equivalent && settings.debug_info == DebugInfo::Exact)
@@ -147,7 +149,12 @@ impl Project {
                     .filter(|path| db.locate(path).is_file())
                     .map(|path| db.id(path));
                 let lists_all = unit.lists_all && produced.listed.is_some();
-                query::complete_headers(db, unit, listed.into_iter().chain(assembled).collect(), lists_all)
+                query::complete_headers(
+                    db,
+                    unit,
+                    produced.precompiled.iter().copied().chain(listed).chain(assembled).collect(),
+                    lists_all,
+                )
             }
             Shape::Link(link) => {
                 let mut found = link.searched_for(db, listed.into_iter());

@@ -13,7 +13,7 @@ use crate::cc::command::{NotCached, is_compiler};
 use crate::cc::flags::arguments;
 use crate::cc::link::{Link, is_shared_library, rivals};
 use crate::cc::scan::Traits;
-use crate::cc::toolchain::{LINK_VARIABLES, Purpose};
+use crate::cc::toolchain::{Family, LINK_VARIABLES, Purpose};
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::FileId;
 use crate::graph::paths::{join, split};
@@ -76,6 +76,11 @@ impl ArchiveShape {
 
     pub fn tools<'db>(&self, db: &'db dyn Db) -> impl Iterator<Item = &'db Identified> {
         self.tools.iter().map(move |&name| identify(db, name))
+    }
+
+    pub fn uses_binutils(&self, db: &dyn Db) -> bool {
+        self.tools(db)
+            .all(|tool| tool.toolchain.family == Some(Family::Binutils) && tool.not_cached.is_none())
     }
 
     pub(super) fn recipe(&self, db: &dyn Db) -> Digest {
@@ -145,6 +150,11 @@ impl LinkShape {
         identify(db, self.tool)
     }
 
+    fn input(&self, db: &dyn Db, file: File) -> Digest {
+        let reads_it_all = !self.tool(db).toolchain.links_by_interface && is_shared_library(&db.this().paths.get(file.id(db)));
+        if reads_it_all { digest(db, file) } else { link_input(db, file) }
+    }
+
     pub(super) fn recipe(&self, db: &dyn Db) -> Digest {
         let variables = db.this().environment().only(LINK_VARIABLES);
         KeyBuilder::new("link").digest(self.words).digest(self.tool(db).identity).value(&variables).finish()
@@ -154,7 +164,7 @@ impl LinkShape {
         let is_declared: FxHashSet<&FileId> = declared.iter().collect();
         let file = |id| if is_declared.contains(&id) { db.this().file(id) } else { unlisted(db, id) };
         let inputs = without_repeats(self.inputs.iter().chain(declared).copied())
-            .map(|id| (id, link_input(db, file(id))));
+            .map(|id| (id, self.input(db, file(id))));
         inputs.chain(self.named_files.iter().map(|&id| (id, unlisted_digest(db, id)))).collect()
     }
 
@@ -179,7 +189,7 @@ impl LinkShape {
     pub fn discovered_versions(&self, db: &dyn Db, discovered: &[FileId]) -> Vec<(FileId, Digest)> {
         let mut seen: FxHashSet<FileId> = self.inputs.iter().copied().collect();
         let version = |&id| {
-            (id, if seen.insert(id) { link_input(db, db.this().file(id)) } else { db.this().digest(id) })
+            (id, if seen.insert(id) { self.input(db, db.this().file(id)) } else { db.this().digest(id) })
         };
         discovered.iter().map(version).collect()
     }

@@ -4,6 +4,7 @@
 mod database;
 mod file;
 mod include;
+mod leading;
 mod link;
 mod task;
 mod tokens;
@@ -13,6 +14,7 @@ mod unit;
 pub use database::{Database, Db, Interest};
 use file::digest;
 pub use include::search_path;
+pub use leading::{files_digest, lead};
 pub use link::{LinkShape, link_input};
 pub use task::{
     Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, start_key,

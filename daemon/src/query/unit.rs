@@ -148,6 +148,16 @@ impl UnitShape {
         self.not_cached.clone().or_else(|| self.tool(db).not_cached.clone())
     }
 
+    /// Whether the assembler is asked to list the files that it reads.
+    pub fn asks_assembler(&self, db: &dyn Db) -> bool {
+        let is_assembled = !self.makes_precompiled_header && !self.setup.setup(db).is_lto();
+        is_assembled && self.tracked_only(db).is_none() && self.tool(db).toolchain.lists_inputs
+    }
+
+    pub fn setup_digest(&self, db: &dyn Db) -> Digest {
+        setup_digest(db, self.setup)
+    }
+
     pub fn reads_other_files(&self) -> bool {
         !self.named_files.is_empty()
     }
@@ -216,7 +226,7 @@ impl UnitShape {
             _ if traits.has(Traits::UNKNOWABLE) || !self.lists_all && !computing.is_empty() => {
                 Some(NotCached::UnlistedInputs)
             }
-            _ if self.assembler_reads(db, traits) && !toolchain.lists_inputs => {
+            _ if self.assembler_reads(db, traits) && !self.asks_assembler(db) => {
                 Some(NotCached::AssemblerReads)
             }
             _ => None,
@@ -328,7 +338,7 @@ pub fn complete_headers(db: &dyn Db, unit: &UnitShape, listed: Vec<FileId>, list
     let mut traits = Traits::default();
     files.iter().for_each(|&file| traits |= header(db, search, this.file(file)).traits);
     if unit.assembler_reads(db, traits)
-        && (unit.tracked_only(db).is_some() || !unit.tool(db).toolchain.lists_inputs)
+        && !unit.asks_assembler(db)
     {
         add_quoted_files(db, unit, &mut files);
     }

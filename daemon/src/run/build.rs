@@ -12,11 +12,12 @@ use super::finish::Product;
 use super::job::Harvest;
 use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
+use super::sharing::Sharing;
 use super::skipping::Witnesses;
 use crate::digest::Digest;
 use crate::graph::paths::canonical;
 use crate::graph::{ActionId, FileId};
-use crate::project::{Cause, Decision, Found, Origin, Project, Snapshot};
+use crate::project::{Cause, Decision, Found, Origin, Preamble, Project, Snapshot};
 use crate::query::{self, Shape, Task};
 use crate::services::{Slot, Verdict};
 use crate::store::journal::Record;
@@ -30,8 +31,13 @@ pub type Claims = FxHashMap<ActionId, (ClientId, Option<JobId>)>;
 
 enum Stage {
     Waiting,
-    Manifest { regenerations: u32, action: ActionId },
+    Manifest {
+        regenerations: u32,
+        action: ActionId,
+    },
     Targets,
+    /// The one compile of `rbuild cc`.
+    Call(ActionId),
 }
 
 pub(super) enum Phase {
@@ -39,6 +45,7 @@ pub(super) enum Phase {
     Running(Running),
     Collecting(Origin, Record, BString),
     Restoring(Found),
+    Archiving(Origin),
     Judging(Origin),
     /// Its object would be the same, but the edit must first be seen to compile in silence.
     AwaitingWitness(Origin, Verdict),
@@ -49,6 +56,8 @@ pub(super) struct Running {
     pub pool: Option<u32>,
     pub kill_target: Option<i32>,
     pub origin: Origin,
+    /// With the files that the action last read.
+    pub key: Digest,
     pub since: Instant,
     pub snapshot: Snapshot,
     pub harvest: Harvest,
@@ -68,6 +77,32 @@ pub(super) struct Flight {
     pub began: Option<Instant>,
     /// The contexts that a silent compile of this unit vouches for, while its key is this one.
     pub proves: (Vec<u64>, Digest),
+    /// A shortcut has been tried, and only the plain command will do.
+    pub must_be_plain: bool,
+    /// With this preamble the compiler complained. If it does not without, the preamble is at fault.
+    pub suspect: Option<Arc<Preamble>>,
+    /// It has gone to the back of the queue once, to wait for a preamble.
+    pub has_waited: bool,
+}
+
+impl Flight {
+    pub fn new(project: &Project, id: ActionId, task: Task, cause: Cause) -> Self {
+        let (remarks, linked, began, proves, must_be_plain, suspect, has_waited) = Default::default();
+        let record = project.journal.get(id).cloned();
+        Self {
+            task,
+            cause,
+            remarks,
+            phase: Phase::Queued,
+            record,
+            linked,
+            began,
+            proves,
+            must_be_plain,
+            suspect,
+            has_waited,
+        }
+    }
 }
 
 pub struct Build {
@@ -82,18 +117,37 @@ pub struct Build {
     /// Another build has claimed these.
     pub(super) parked: Vec<ActionId>,
     pub(super) witnesses: Witnesses,
+    pub(super) sharing: Sharing,
+    /// Nobody has asked for this build.
+    pub is_ahead: bool,
+    /// The words of a compiler call, in place of targets.
+    pub call: Option<Vec<BString>>,
     pub(super) summary: Summary,
     /// Its place among the builds that did any work here.
     pub(super) number: u32,
     pub(super) since: Instant,
     pub(super) memory: Option<u64>,
+    /// A result in the cache was found to be in place already.
+    pub(super) has_kept_outputs: bool,
     stage: Stage,
     has_waited_for_writes: bool,
 }
 
 impl Build {
     pub fn new(client: Client, context: Arc<Context>, options: BuildOptions, mailbox: Mailbox) -> Self {
-        let (plan, queue, flights, jobs, parked, witnesses, summary) = Default::default();
+        let (
+            plan,
+            queue,
+            flights,
+            jobs,
+            parked,
+            witnesses,
+            sharing,
+            is_ahead,
+            call,
+            has_kept_outputs,
+            summary,
+        ) = Default::default();
         let (number, since, memory, stage, has_waited_for_writes) =
             (0, Instant::now(), None, Stage::Waiting, false);
         Self {
@@ -107,6 +161,10 @@ impl Build {
             jobs,
             parked,
             witnesses,
+            sharing,
+            is_ahead,
+            call,
+            has_kept_outputs,
             summary,
             number,
             since,
@@ -128,7 +186,12 @@ impl Build {
     pub fn start(&mut self, project: &mut Project, claims: &mut Claims) {
         (self.number, self.since, self.stage) =
             (project.journal.last_build + 1, Instant::now(), Stage::Targets);
-        if let Err(error) = self.plan_manifest(project, 0) {
+        let planned = match self.call.clone() {
+            Some(words) => self.plan_call(project, words),
+            None if self.is_ahead => self.plan_targets(project),
+            None => self.plan_manifest(project, 0),
+        };
+        if let Err(error) = planned {
             self.abandon(project, claims, Level::Error, error);
         }
     }
@@ -163,6 +226,15 @@ impl Build {
         })
     }
 
+    fn plan_call(&mut self, project: &mut Project, words: Vec<BString>) -> Result<(), PlanError> {
+        let Some(action) = project.admit_call(words) else {
+            self.summary.is_declined = true;
+            return Ok(());
+        };
+        self.stage = Stage::Call(action);
+        self.plan.want(project, &[action.0])
+    }
+
     fn plan_targets(&mut self, project: &mut Project) -> Result<(), PlanError> {
         self.stage = Stage::Targets;
         let targets = project
@@ -179,6 +251,7 @@ impl Build {
         if self.client.is_finished() {
             return false;
         }
+        project.serve(&self.context);
         self.try_advance(project, claims).unwrap_or_else(|error| {
             let level = if self.plan.progress.started > 0 { Level::Stopped } else { Level::Error };
             self.abandon(project, claims, level, error);
@@ -213,6 +286,11 @@ impl Build {
         match self.stage {
             _ if self.summary.failed > 0 => self.report_failure(),
             _ if !self.plan.is_finished() => return Err(self.plan.stall(project)),
+            Stage::Call(action)
+                if self.summary.compiled == 0 && (self.summary.restored == 0 || self.has_kept_outputs) =>
+            {
+                project.renew_outputs(action)
+            }
             Stage::Manifest { action, .. } if self.plan.effect(action) == Effect::None => {
                 return self.plan_targets(project).map(|()| true);
             }
@@ -243,6 +321,7 @@ impl Build {
     }
 
     pub(super) fn conclude(&mut self, project: &mut Project) {
+        project.cancel_shared_preambles();
         let faults = project
             .flush()
             .err()
@@ -269,7 +348,7 @@ impl Build {
                 format!("{place}: '{}' is declared here", project.show(action.outputs[0])),
             );
         }
-        self.summary.code = 1;
+        (self.summary.code, self.summary.is_declined) = (1, self.call.is_some());
         self.stop_jobs(project, claims);
         self.conclude(project);
     }
@@ -302,6 +381,9 @@ impl Build {
             self.plan.finish(id, Effect::None, false);
             return Ok(());
         };
+        if self.is_ahead {
+            return self.decide_ahead(project, claims, id);
+        }
         if action.dyndep.is_some() && self.plan.want_dynamic_inputs(project, id)? {
             return Ok(());
         }
@@ -331,26 +413,15 @@ impl Build {
             project.services().workers.wait_for_writes();
             self.has_waited_for_writes = true;
         }
-        let flight = |cause, phase, project: &Project| Flight {
-            task,
-            cause,
-            remarks: Vec::new(),
-            phase,
-            record: project.journal.get(id).cloned(),
-            linked: None,
-            began: None,
-            proves: Default::default(),
-        };
         match project.decide(id, task, forced, &self.context) {
-            Decision::Current => return self.complete(project, id, Effect::None, true, false),
+            Decision::Current => self.complete(project, id, Effect::None, true, false),
             Decision::Restore(cause, found) => {
-                self.restore(project, claims, id, flight(cause, Phase::Queued, project), found)
+                self.restore(project, claims, id, Flight::new(project, id, task, cause), found)
             }
             Decision::Run(cause) => {
-                return self.skip_or_enqueue(project, claims, id, flight(cause, Phase::Queued, project));
+                self.skip_or_enqueue(project, claims, id, Flight::new(project, id, task, cause))
             }
         }
-        Ok(())
     }
 
     fn pretend(&mut self, project: &Project, id: ActionId, task: Task, cause: &Cause) {

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bstr::BString;
-use rbuild_protocol::{Level, Reply, Summary};
+use rbuild_protocol::{Level, Reply, Report, Summary};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::files::{Stamp, Wake};
@@ -69,6 +69,8 @@ impl Drop for Client {
 /// What a worker has done for an action.
 pub enum Done {
     Collected(Produced),
+    /// None if the real archiver must do it.
+    Archived(Option<Produced>),
     Judged(Result<Verdict, String>),
     Restored(std::io::Result<Vec<Option<Stamp>>>),
 }
@@ -79,6 +81,7 @@ pub type Deliver = dyn Fn(ClientId, ActionId, std::thread::Result<Done>) + Send 
 #[derive(Clone)]
 pub struct Mailbox {
     pub deliver: Arc<Deliver>,
+    pub report: Arc<dyn Fn(ClientId, Report) + Send + Sync>,
     pub wake: Wake,
 }
 

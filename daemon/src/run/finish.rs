@@ -12,10 +12,10 @@ use super::plan::{Effect, PlanError};
 use crate::digest::Digest;
 use crate::files::{Stamp, now};
 use crate::graph::{ActionId, FileId};
-use crate::project::{Found, Origin, Produced, Project};
+use crate::project::{Cause, Found, Origin, Produced, Project};
 use crate::query::{self, Shape};
-use crate::store::ActionResult;
 use crate::store::journal::Record;
+use crate::store::{ActionResult, Provenance};
 
 /// The outputs of a compile, archive or link are in place.
 pub struct Product {
@@ -37,6 +37,7 @@ impl Build {
         claims: &mut Claims,
     ) -> Option<ActionId> {
         let id = self.jobs.remove(&job)?;
+        project.serve(&self.context);
         let Some(Flight { phase: Phase::Running(running), task, .. }) = self.flights.get_mut(&id) else {
             return None;
         };
@@ -53,7 +54,7 @@ impl Build {
 
     /// The project has been disturbed since the job ended.
     pub fn job_exited(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, exit: Exit) {
-        if exit.code == Summary::INTERRUPTED {
+        if exit.code == Summary::INTERRUPTED && !self.is_ahead {
             return self.interrupt(project, claims);
         }
         let Some((flight, Phase::Running(running))) = self.land(project, claims, id) else { return };
@@ -75,6 +76,14 @@ impl Build {
                 self.judged(project, id, flight, origin, verdict);
                 Ok(())
             }
+            (Some((flight, Phase::Archiving(origin))), Done::Archived(Some(produced))) => {
+                let record = Record { milliseconds: 1, build: self.number, ..Record::default() };
+                self.collected(project, id, flight, (origin, record, BString::default()), produced)
+            }
+            (Some((flight, _)), Done::Archived(None)) => {
+                self.enqueue_unless_over(project, id, Flight { must_be_plain: true, ..flight });
+                Ok(())
+            }
             _ => Ok(()),
         };
         if let Err(error) = result {
@@ -84,6 +93,7 @@ impl Build {
 
     fn land(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId) -> Option<(Flight, Phase)> {
         let mut flight = self.flights.remove(&id)?;
+        project.serve(&self.context);
         claims.remove(&id);
         // A nested build may have loaded another manifest meanwhile.
         if project.graph.get(id).is_none() || project.prepare(id).is_none() {
@@ -121,12 +131,35 @@ impl Build {
         if let Some(linked) = &flight.linked {
             output.splice(0..0, linked.output.iter().copied());
         }
+        // What the user reads is always the plain command's.
+        if harvest.preamble.is_some()
+            && (exit.code != 0 || !output.is_empty())
+            && !(self.is_ahead && exit.code != 0)
+        {
+            self.enqueue(
+                project,
+                id,
+                Flight { must_be_plain: true, suspect: harvest.preamble.clone(), ..flight },
+            );
+            return Ok(());
+        }
+        if let Some(preamble) = flight.suspect.take().filter(|_| exit.code == 0 && output.is_empty()) {
+            project.discard_preamble(&preamble);
+        }
+        if exit.code != 0 && self.is_ahead {
+            self.witnesses.discredit(&flight.proves.0);
+            self.plan.finish(id, Effect::None, false);
+            return Ok(());
+        }
         if exit.code != 0 {
             self.fail(project, id, &flight, exit.code, output);
             return Ok(());
         }
-        if let Some((path, _)) =
-            task.fields(&project.db).response.as_ref().filter(|_| !self.options.keep_response_files)
+        if let Some((path, _)) = task
+            .fields(&project.db)
+            .response
+            .as_ref()
+            .filter(|_| !self.options.keep_response_files && !self.is_ahead)
         {
             let _ = fs::remove_file(project.db.locate(path));
         }
@@ -140,6 +173,11 @@ impl Build {
             milliseconds,
             peak_memory: exit.peak_memory,
             warned: !output.is_empty(),
+            provenance: Provenance {
+                used_preamble: harvest.preamble.is_some(),
+                is_equivalent: harvest.preamble.as_ref().is_some_and(|preamble| preamble.is_equivalent),
+                ..Provenance::default()
+            },
             build: self.number,
             ..Record::default()
         };
@@ -180,11 +218,13 @@ impl Build {
         produced: Produced,
     ) -> Result<(), PlanError> {
         let ((origin, record, output), task) = (run, flight.task);
-        own_outputs(
-            project,
-            &flight,
-            produced.outputs.iter().map(|output| output.as_ref().map(|output| output.stamp)),
-        );
+        if !self.is_ahead {
+            own_outputs(
+                project,
+                &flight,
+                produced.outputs.iter().map(|output| output.as_ref().map(|output| output.stamp)),
+            );
+        }
         let discovered = project.discover(task, &produced);
         let key = project.steady_key(task, origin, &discovered);
         self.testify(project, &flight, key.is_some() && output.is_empty());
@@ -192,6 +232,7 @@ impl Build {
             diagnostics: output.clone(),
             milliseconds: record.milliseconds,
             peak_memory: record.peak_memory,
+            provenance: record.provenance,
             ..ActionResult::default()
         };
         flight.remarks.push(
@@ -204,7 +245,13 @@ impl Build {
                 Some(None) => "the cache had no result for these inputs".into(),
             },
         );
+        if self.is_ahead {
+            project.compiled_ahead.insert(id);
+        } else if let Cause::Inputs(edited) = &flight.cause {
+            project.note_work(id, task, edited);
+        }
         let deed = match query::shape(&project.db, task) {
+            Shape::Unit(_) if record.provenance.used_preamble => "was compiled with a preamble",
             Shape::Unit(_) => "was compiled",
             Shape::Archive(_) => "was archived",
             _ => "was linked",
@@ -229,26 +276,50 @@ impl Build {
         found: Found,
         stamps: Option<Vec<Option<Stamp>>>,
     ) -> Result<(), PlanError> {
-        let Found { key, discovered, result } = found;
         let Some(stamps) = stamps else {
             flight.remarks.push("its result in the cache could not be restored".into());
             self.enqueue_unless_over(project, id, flight);
             return Ok(());
         };
-        for (stamp, blob) in stamps.iter().zip(&result.outputs).filter_map(|(stamp, blob)| stamp.zip(*blob)) {
+        for (stamp, blob) in
+            stamps.iter().zip(&found.result.outputs).filter_map(|(stamp, blob)| stamp.zip(*blob))
+        {
             project.services().contents.remember(stamp, blob.digest);
         }
         own_outputs(project, &flight, stamps.into_iter());
-        if query::key_with(&project.db, flight.task, &discovered).digest != key {
+        if query::key_with(&project.db, flight.task, &found.discovered).digest != found.key {
             self.plan.requeue(id);
             return Ok(());
+        }
+        self.adopt(project, id, flight, found, false)
+    }
+
+    /// The outputs are those of a result in the cache. `were_there` if nothing had to be written.
+    pub(super) fn adopt(
+        &mut self,
+        project: &mut Project,
+        id: ActionId,
+        flight: Flight,
+        found: Found,
+        were_there: bool,
+    ) -> Result<(), PlanError> {
+        let Found { key, discovered, result } = found;
+        self.has_kept_outputs |= were_there;
+        let (outcome, deed) = match were_there && result.provenance.skipped.is_some() {
+            true => (Outcome::Unaffected, "was judged again, and needed no compile,"),
+            false => (Outcome::Restored, "was restored from the cache"),
+        };
+        if let Cause::Inputs(edited) = &flight.cause
+            && project.compiled_ahead.remove(&id)
+        {
+            project.note_work(id, flight.task, edited);
         }
         let record = Record {
             milliseconds: result.milliseconds,
             peak_memory: result.peak_memory,
             warned: !result.diagnostics.is_empty(),
             provenance: result.provenance,
-            story: self.story(project, &flight, "was restored from the cache").into(),
+            story: self.story(project, &flight, deed).into(),
             build: self.number,
             ..Record::default()
         };
@@ -256,7 +327,7 @@ impl Build {
             key: Some(key),
             discovered,
             record,
-            outcome: Outcome::Restored,
+            outcome,
             output: result.diagnostics,
             read_at: now(),
         };
@@ -292,6 +363,12 @@ impl Build {
         flight: &Flight,
         product: Product,
     ) -> Result<(), PlanError> {
+        if self.is_ahead {
+            // Whoever waits for this unit looks in the cache next.
+            project.services().workers.wait_for_writes();
+            self.plan.finish(id, Effect::None, false);
+            return Ok(());
+        }
         project.record_understood(id, flight.task, product.key, &product.discovered, product.record);
         self.close(project, id, flight, (product.outcome, product.output), Effect::Worked, product.read_at)
     }

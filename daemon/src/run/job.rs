@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use rbuild_protocol::{Context, Job, JobId, path_bytes};
@@ -10,11 +11,12 @@ use rbuild_protocol::{Context, Job, JobId, path_bytes};
 use crate::cc::command::Recognised;
 use crate::cc::compile::{Compile, Language, Listing};
 use crate::cc::link::{Link, is_shared_library};
+use crate::cc::preamble::is_own_file;
 use crate::cc::toolchain::Family;
 use crate::cc::{binary, shell};
 use crate::frontend::depfile;
 use crate::graph::ActionId;
-use crate::project::{Produced, Project, reason};
+use crate::project::{Preamble, Produced, Project, reason};
 use crate::query::{self, Identified, LinkShape, Shape, Task, UnitShape};
 use crate::services::{Services, is_system_file};
 
@@ -29,6 +31,9 @@ pub struct Harvest {
     pub assembler_depfile: Option<PathBuf>,
     /// The build directory, for a link.
     linked_in: Option<PathBuf>,
+    /// Holds the outputs of a compile that is done ahead of need.
+    pub folder: Option<tempfile::TempDir>,
+    pub preamble: Option<Arc<Preamble>>,
     /// Removed once they have been read.
     pub temporaries: Vec<PathBuf>,
 }
@@ -61,8 +66,12 @@ impl Harvest {
             outputs: self.outputs.iter().map(|path| services.contents.output(path).ok()).collect(),
             listed: self.listed().ok().flatten(),
             read_by_assembler: assembled.flat_map(|depfile| depfile.inputs).collect(),
+            precompiled: self.preamble.iter().flat_map(|preamble| preamble.files.clone()).collect(),
             copied_from: Vec::new(),
         };
+        if let Some((preamble, listed)) = self.preamble.as_ref().zip(produced.listed.as_mut()) {
+            listed.retain(|path| !is_own_file(path, &preamble.folder));
+        }
         if let Some(root) = &self.linked_in {
             produced.copied_from =
                 copied_from(root, &self.outputs[0], produced.listed.as_deref().unwrap_or_default());
@@ -111,6 +120,11 @@ pub fn tool_job(mut arguments: Vec<BString>, tool: &Identified, context: &Contex
     Job { arguments, variables: tunables.into_iter().collect(), ..Job::default() }
 }
 
+/// The compiler with a unit's flags, and no file.
+pub fn bare_compiler(project: &Project, unit: &UnitShape, context: &Context) -> Job {
+    tool_job(unit.setup.setup(&project.db).command(), unit.tool(&project.db), context)
+}
+
 /// The flags that every cached compile gets. `words` already asks for a depfile.
 pub fn add_compile_flags(
     words: &mut Vec<BString>,
@@ -120,13 +134,24 @@ pub fn add_compile_flags(
     harvest: &mut Harvest,
 ) {
     let (setup, toolchain) = (unit.setup.setup(&project.db), &unit.tool(&project.db).toolchain);
+    // GCC writes all its options into an object for link-time optimisation.
+    if setup.is_lto() && toolchain.family == Some(Family::Gcc) {
+        return;
+    }
     // Colours are always stored, and the client removes them if it has no use for them.
     if setup.language != Language::Assembly
         && !setup.flags.iter().any(|flag| flag.starts_with(b"-f") && flag.contains_str("color"))
     {
         words.push("-fdiagnostics-color=always".into());
     }
-    if toolchain.lists_inputs && !unit.makes_precompiled_header {
+    // The assembler then works while the compiler does.
+    if toolchain.family == Some(Family::Gcc)
+        && setup.language != Language::Assembly
+        && !unit.makes_precompiled_header
+    {
+        words.push("-pipe".into());
+    }
+    if unit.asks_assembler(&project.db) {
         let path = harvest.temporary(project.services(), job, "as.d");
         words.extend(["-Xassembler".into(), "--MD".into(), "-Xassembler".into(), path_bytes(&path)]);
         harvest.assembler_depfile = Some(path);
@@ -236,10 +261,7 @@ pub fn prepare(
         (Shape::Archive(shape), Some(Recognised::Archive(archive))) => {
             let _ = fs::remove_file(&harvest.outputs[0]);
             // GNU ar writes the index that ranlib would.
-            match shape
-                .tools(db)
-                .all(|tool| tool.toolchain.family == Some(Family::Binutils) && tool.not_cached.is_none())
-            {
+            match shape.uses_binutils(db) {
                 true => Job { arguments: archive.words, ..Job::default() },
                 false => as_written(&archive.script(&archive.output)),
             }

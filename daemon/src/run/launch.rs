@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use rbuild_protocol::{JobId, Level, Process, Reply, Summary, system};
 use rustix::process::{Pid, Signal};
 
+use super::ahead;
 use super::build::{Build, Claims, Flight, Phase, Running};
 use super::channel::Done;
 use super::job::{self, Harvest};
 use super::plan::PlanError;
+use crate::digest::Digest;
 use crate::graph::ActionId;
 use crate::project::{Cause, Found, Project, Snapshot};
 use crate::query::{self, Shape};
@@ -26,19 +28,24 @@ impl Build {
         {
             rank.priority += URGENT;
         }
+        self.sharing.add(id, flight.task);
         self.queue.push(rank);
         self.flights.insert(id, Flight { phase: Phase::Queued, ..flight });
     }
 
     pub(super) fn restore(
         &mut self,
-        project: &Project,
+        project: &mut Project,
         claims: &mut Claims,
         id: ActionId,
         flight: Flight,
         found: Found,
-    ) {
+    ) -> Result<(), PlanError> {
         let shape = query::shape(&project.db, flight.task);
+        let stored = found.result.outputs.iter().map(|blob| blob.map_or(Digest::ABSENT, |blob| blob.digest));
+        if stored.eq(shape.outputs().iter().map(|&output| project.db.digest(output))) {
+            return self.adopt(project, id, flight, found, true);
+        }
         let paths: Vec<_> = shape.outputs().iter().map(|&output| project.db.absolute(output)).collect();
         let (shelf, result, owner) = (shape.shelf(), found.result.clone(), project.owner);
         self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
@@ -48,6 +55,7 @@ impl Build {
         });
         claims.insert(id, (self.client.id, None));
         self.flights.insert(id, Flight { phase: Phase::Restoring(found), ..flight });
+        Ok(())
     }
 
     /// A build with no job running may always start one: it may be nested in a job that holds the last slot.
@@ -85,6 +93,17 @@ impl Build {
                 self.plan.requeue(id);
                 continue;
             }
+            if !flight.has_waited
+                && !flight.must_be_plain
+                && project.awaits_preamble(flight.task, &self.context)
+            {
+                self.flights.entry(id).and_modify(|flight| flight.has_waited = true);
+                self.queue.push(rank.last());
+                continue;
+            }
+            if self.archive_in_process(project, claims, id) {
+                continue;
+            }
             match self.take_slot(project, id) {
                 Some(slot) => self.launch(project, claims, id, slot)?,
                 None => {
@@ -105,24 +124,37 @@ impl Build {
     ) -> Result<(), PlanError> {
         let mut flight = self.flights.remove(&id).expect("a queued action has a flight");
         let task = flight.task;
-        job::set_stage(project, id, task)?;
+        if !self.is_ahead {
+            job::set_stage(project, id, task)?;
+        }
         if project.is_generator(id) {
             // Generators call back to rewrite the log.
             let _ = project.flush();
         }
-        let (job, harvest) = match flight.linked.as_ref().and_then(|_| job::post_build(project, task)) {
+        let (mut job, mut harvest) = match flight.linked.as_ref().and_then(|_| job::post_build(project, task))
+        {
             Some(job) => (
                 rbuild_protocol::Job { console: project.graph[id].uses_console(), ..job },
                 Harvest::default(),
             ),
+            None if self.is_ahead => ahead::job(project, task, slot.job, &self.context)
+                .ok_or_else(|| "the cache cannot be written".to_owned())?,
             None => job::prepare(project, id, task, slot.job, &self.context, self.options.keep_depfiles),
         };
+        if !flight.must_be_plain {
+            harvest.preamble = project.preamble_for(id, task, &self.context);
+            job.arguments.extend(harvest.preamble.iter().flat_map(|preamble| preamble.flags.clone()));
+            if !self.is_ahead {
+                self.consider_sharing(project, id, task, harvest.preamble.is_some());
+            }
+        }
         if flight.began.is_none() {
             flight.began = Some(Instant::now());
             self.begin(project, id, task, &flight.cause);
         }
         let snapshot = if project.is_opaque(task) { project.snapshot(id, true) } else { Snapshot::default() };
         let (origin, pool) = (project.origin(task), project.graph[id].pool);
+        let key = query::key(&project.db, task).digest;
         self.queue.enter(pool);
         self.jobs.insert(slot.job, id);
         claims.insert(id, (self.client.id, Some(slot.job)));
@@ -132,6 +164,7 @@ impl Build {
             pool,
             kill_target: None,
             origin,
+            key,
             since: Instant::now(),
             snapshot,
             harvest,
@@ -179,7 +212,7 @@ impl Build {
     }
 
     pub(super) fn discard(&self, project: &mut Project, id: ActionId, running: &Running) {
-        let Some(action) = project.graph.get(id) else { return };
+        let Some(action) = project.graph.get(id).filter(|_| !self.is_ahead) else { return };
         // Without its manifest, a build directory could not mend itself.
         for output in action.outputs.clone().into_iter().filter(|_| !project.is_generator(id)) {
             let path = project.db.absolute(output);

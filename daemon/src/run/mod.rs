@@ -1,5 +1,7 @@
 //! Builds: what must be done, in what order, and the jobs that the client is given to do it.
 
+mod ahead;
+mod archiving;
 mod build;
 mod channel;
 mod finish;
@@ -7,9 +9,11 @@ mod job;
 mod launch;
 mod plan;
 mod queue;
+mod sharing;
 mod skipping;
 mod verify;
 
 pub use build::{Build, Claims};
 pub use channel::{Client, ClientId, Done, Mailbox};
+pub use job::bare_compiler;
 pub use verify::Verification;

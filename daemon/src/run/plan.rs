@@ -17,6 +17,12 @@ pub struct Ranked {
     pub action: ActionId,
 }
 
+impl Ranked {
+    pub fn last(self) -> Self {
+        Self { priority: 0, ..self }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub enum Effect {
     #[default]
@@ -105,6 +111,11 @@ impl Plan {
 
     pub fn effect(&self, action: ActionId) -> Effect {
         self.nodes.get(&action).and_then(|node| node.outcome).unwrap_or_default()
+    }
+
+    /// Errs towards yes while the targets are not yet planned.
+    pub fn may_want(&self, action: ActionId) -> bool {
+        self.progress.started == 0 || self.nodes.contains_key(&action)
     }
 
     pub fn rank(&self, action: ActionId) -> Ranked {

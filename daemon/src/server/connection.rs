@@ -113,8 +113,10 @@ async fn work(
 ) -> io::Result<()> {
     *server.cache_size.lock() = Some(context.settings.cache_size);
     let (sender, replies) = unbounded_channel();
-    let (client, directory) =
-        (Client::new(id, sender, server.services.workers.busy()), context.directory.clone());
+    let (client, directory) = (
+        Client::new(id, sender, server.services.workers.busy()),
+        (context.directory.clone(), matches!(command, Command::Compile(_))),
+    );
     let workspace = server.registry.send(&directory, Message::Request(client, context, command))?;
     let listen = async {
         loop {

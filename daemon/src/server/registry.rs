@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::services::Services;
-use crate::workspace::{Message, Workspace};
+use crate::workspace::{Address, Message, Workspace};
 
 /// Each may hold an inotify instance, of which a user has 128 by default.
 const MOST_WORKSPACES: usize = 24;
@@ -23,7 +23,7 @@ struct Entry {
 
 pub struct Registry {
     services: Arc<Services>,
-    entries: Mutex<FxHashMap<BString, Entry>>,
+    entries: Mutex<FxHashMap<Address, Entry>>,
 }
 
 impl Registry {
@@ -32,7 +32,7 @@ impl Registry {
     }
 
     /// Sends while the lock is held, so that no workspace leaves with a request unread.
-    pub fn send(self: &Arc<Self>, directory: &BString, request: Message) -> std::io::Result<Sender<Message>> {
+    pub fn send(self: &Arc<Self>, directory: &Address, request: Message) -> std::io::Result<Sender<Message>> {
         let mut entries = self.entries.lock();
         if !entries.contains_key(directory) {
             let mut oldest: Vec<&Entry> = entries.values().collect();
@@ -50,7 +50,7 @@ impl Registry {
         Ok(entry.sender.clone())
     }
 
-    fn spawn(self: &Arc<Self>, directory: BString) -> std::io::Result<Sender<Message>> {
+    fn spawn(self: &Arc<Self>, directory: Address) -> std::io::Result<Sender<Message>> {
         let (registry, (sender, inbox)) = (self.clone(), mpsc::channel());
         let own = sender.clone();
         std::thread::Builder::new().name("workspace".into()).stack_size(STACK_SIZE).spawn(move || {
@@ -69,7 +69,7 @@ impl Registry {
     }
 
     pub fn directories(&self) -> Vec<BString> {
-        self.entries.lock().keys().cloned().collect()
+        self.entries.lock().keys().map(|(directory, _)| directory.clone()).collect()
     }
 
     pub fn has_threads(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What all workspaces of a daemon share.
 
+mod preamble;
 mod replay;
 mod slots;
 mod sources;
@@ -9,6 +10,7 @@ mod workers;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use preamble::{Made, Order, Trial, preamble_flags};
 pub use replay::{Disk, Earlier, Replay, Verdict};
 pub use slots::{Slot, Slots};
 pub use sources::{Sources, is_system_file};
@@ -28,6 +30,8 @@ pub struct Services {
     pub slots: Arc<Slots>,
     /// A private folder for short-lived files, which goes when the daemon does.
     pub scratch: PathBuf,
+    /// The directory of the latest requested build, which alone is built on save.
+    pub last_built: parking_lot::Mutex<bstr::BString>,
     /// False for the daemon of a single build, which neither watches nor works ahead.
     pub is_resident: bool,
 }
@@ -39,7 +43,7 @@ impl Services {
         is_resident: bool,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        let (contents, sources, toolchains, dialects, slots) = Default::default();
+        let (contents, sources, toolchains, dialects, slots, last_built) = Default::default();
         let (store, workers) = (Store::open(cache), Workers::new(runtime));
         Arc::new(Self {
             store,
@@ -50,6 +54,7 @@ impl Services {
             workers,
             slots,
             scratch,
+            last_built,
             is_resident,
         })
     }

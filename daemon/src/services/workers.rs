@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use rbuild_protocol::{AsPath, Environment, Exit, Job, Process};
@@ -101,8 +102,18 @@ impl Workers {
     }
 
     pub fn ask(&self, job: &Job, directory: &Path, environment: &Environment) -> Exit {
+        self.ask_unless(&AtomicBool::new(false), job, directory, environment)
+    }
+
+    pub fn ask_unless(
+        &self,
+        is_cancelled: &AtomicBool,
+        job: &Job,
+        directory: &Path,
+        environment: &Environment,
+    ) -> Exit {
         match self.spawn(job, directory, environment) {
-            Ok(mut process) => process.wait(),
+            Ok(mut process) => process.wait(|| is_cancelled.load(Ordering::Relaxed)),
             Err(error) => Exit::could_not_start(job, &error),
         }
     }

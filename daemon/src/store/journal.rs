@@ -87,7 +87,7 @@ pub struct Journal {
 
 impl Journal {
     pub fn load(directory: &Path, paths: &Paths, notebook: &impl Notebook) -> Self {
-        let path = directory.join(".rbuild/journal");
+        let path = directory.join("journal");
         let mut journal = Self { stamp: Stamp::of(&path), path, ..Self::default() };
         let bytes = fs::read(&journal.path).unwrap_or_default();
         journal.damaged = journal.replay(&bytes, paths, notebook).is_none();
@@ -200,6 +200,10 @@ impl Journal {
         let (output, record) = (self.path_number(action.0, paths), record.map(Arc::new));
         self.unwritten.push(Entry::Record { output, record: record.clone() });
         self.keep(action.0, record);
+    }
+
+    pub fn has_unwritten(&self) -> bool {
+        !self.unwritten.is_empty()
     }
 
     pub fn is_mostly_history(&self) -> bool {

@@ -39,11 +39,19 @@ pub enum Shelf {
     /// For each recipe, the lists of files that it has been seen to read.
     Lists,
     Toolchains,
+    Journals,
 }
 
 impl Shelf {
-    const ALL: [Self; 6] =
-        [Self::Objects, Self::Links, Self::Sources, Self::Results, Self::Lists, Self::Toolchains];
+    const ALL: [Self; 7] = [
+        Self::Objects,
+        Self::Links,
+        Self::Sources,
+        Self::Results,
+        Self::Lists,
+        Self::Toolchains,
+        Self::Journals,
+    ];
 
     fn name(self) -> &'static str {
         match self {
@@ -53,6 +61,7 @@ impl Shelf {
             Self::Results => "results",
             Self::Lists => "lists",
             Self::Toolchains => "toolchains",
+            Self::Journals => "journals",
         }
     }
 }
@@ -109,6 +118,11 @@ impl Store {
     pub fn open(cache: &Path) -> Self {
         let (drafts, added, fault) = Default::default();
         Self { root: cache.join("v1"), drafts, added, fault }
+    }
+
+    /// For a directory in which `rbuild cc` is called, where rbuild leaves nothing of its own.
+    pub fn journal_folder(&self, directory: &[u8]) -> PathBuf {
+        self.root.join(Shelf::Journals.name()).join(Digest::of(directory).to_string())
     }
 
     pub fn take_fault(&self) -> Option<String> {

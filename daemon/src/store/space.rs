@@ -132,12 +132,19 @@ impl Store {
         usage
     }
 
+    /// A folder for files that are too large for the runtime directory, and last no longer than this daemon.
+    pub fn workshop(&self) -> std::io::Result<tempfile::TempDir> {
+        let drafts = self.root.join("drafts");
+        super::create_private_folders(&drafts)?;
+        tempfile::TempDir::with_prefix_in(format!("{}-", std::process::id()), drafts)
+    }
+
     /// Removes what a killed daemon was writing.
     pub fn sweep_drafts(&self) {
         for draft in children(&self.root.join("drafts")) {
             let writer = draft.file_name().to_str().and_then(|name| name.split('-').next()?.parse().ok());
             if writer.and_then(Pid::from_raw).is_none_or(|writer| test_kill_process(writer).is_err()) {
-                let _ = fs::remove_file(draft.path());
+                let _ = fs::remove_file(draft.path()).or_else(|_| fs::remove_dir_all(draft.path()));
             }
         }
     }

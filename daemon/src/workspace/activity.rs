@@ -27,6 +27,10 @@ impl Activity {
         }
     }
 
+    pub fn is_ahead(&self) -> bool {
+        matches!(self, Self::Build(build) if build.is_ahead)
+    }
+
     pub fn has_started(&self) -> bool {
         match self {
             Self::Build(build) => build.has_started(),

@@ -32,9 +32,9 @@ impl DirectoryLock {
         true
     }
 
-    pub fn acquire(&mut self, client: &Client) -> bool {
+    pub fn acquire(&mut self, client: &Client, will_wait: bool) -> bool {
         let is_held = self.try_acquire();
-        if !is_held && self.told.replace(client.id) != Some(client.id) {
+        if !is_held && will_wait && self.told.replace(client.id) != Some(client.id) {
             client.note(Level::Info, format!("waiting for another build in {}", self.directory.display()));
         }
         is_held

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use activity::Activity;
 use bstr::BString;
 use lock::DirectoryLock;
-use rbuild_protocol::{AsPath, Command, Context, Exit, JobId, Level, Report};
+use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level, Report};
 
 use crate::graph::ActionId;
 use crate::inspect;
 use crate::project::Project;
-use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification};
+use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification, bare_compiler};
 use crate::services::Services;
 
 /// Lets a burst of file events end before they are looked at.
@@ -25,6 +25,9 @@ const THROWAWAY_LIFE: Duration = Duration::from_secs(5);
 const IDLE_LIFE: Duration = Duration::from_secs(3 * 3600);
 /// How often an idle workspace asks whether its directory is still there.
 const IDLE_CHECK: Duration = Duration::from_secs(30);
+
+/// A directory, and whether the workspace is the one for the calls of `rbuild cc` there.
+pub type Address = (BString, bool);
 
 pub enum Message {
     Request(Client, Box<Context>, Command),
@@ -50,6 +53,8 @@ pub struct Workspace {
     lock: DirectoryLock,
     /// Of the latest request.
     context: Option<Arc<Context>>,
+    /// Of the latest requested build, for building on save.
+    last_build: Option<(Arc<Context>, BuildOptions)>,
     last_request: Instant,
     /// When to do what idle time is for.
     chores_due: Option<Instant>,
@@ -58,21 +63,23 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(directory: BString, services: Arc<Services>, sender: Sender<Message>) -> Self {
-        let waker = sender.clone();
+    pub fn new((directory, is_launcher): Address, services: Arc<Services>, sender: Sender<Message>) -> Self {
+        let (waker, reporter) = (sender.clone(), sender.clone());
         let mailbox = Mailbox {
             deliver: Arc::new(move |client, action, done| {
                 drop(sender.send(Message::Worker(client, action, done)))
             }),
+            report: Arc::new(move |client, report| drop(reporter.send(Message::Report(client, report)))),
             wake: Arc::new(move || drop(waker.send(Message::Wake))),
         };
         Self {
             lock: DirectoryLock::new(directory.as_path()),
-            project: Project::new(directory, services, mailbox.wake.clone()),
+            project: Project::new(directory, is_launcher, services, mailbox.wake.clone()),
             mailbox,
             activities: Vec::new(),
             claims: Claims::default(),
             context: None,
+            last_build: None,
             last_request: Instant::now(),
             chores_due: None,
             is_retiring: false,
@@ -86,7 +93,10 @@ impl Workspace {
         loop {
             let first = match inbox.recv_timeout(if has_more { Duration::ZERO } else { self.patience() }) {
                 Ok(message) => Some(message),
-                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Timeout) => {
+                    self.chores_due.get_or_insert_with(Instant::now);
+                    None
+                }
                 Err(RecvTimeoutError::Disconnected) => return,
             };
             has_more = self.turn(first.into_iter().chain(inbox.try_iter().take(1024)));
@@ -99,9 +109,9 @@ impl Workspace {
 
     fn patience(&self) -> Duration {
         match self.chores_due {
-            _ if self.activities.first().is_some_and(|activity| !activity.has_started()) => LOCK_RETRY,
+            _ if self.activities.iter().any(|activity| !activity.has_started()) => LOCK_RETRY,
             // The load average falls without a message.
-            _ if !self.activities.is_empty() => Duration::from_secs(1),
+            _ if !self.activities.iter().all(Activity::is_ahead) => Duration::from_secs(1),
             Some(due) => due.saturating_duration_since(Instant::now()),
             None if self.project.is_throwaway() => THROWAWAY_LIFE,
             None => IDLE_CHECK,
@@ -150,6 +160,7 @@ impl Workspace {
                 Message::Retire => self.is_retiring = self.activities.is_empty(),
                 Message::Stop => {
                     self.is_stopping = true;
+                    self.project.drop_preambles();
                     self.activities
                         .iter_mut()
                         .for_each(|activity| activity.interrupt(&mut self.project, &mut self.claims));
@@ -158,10 +169,11 @@ impl Workspace {
         }
         self.absorb(exits, returns);
         let has_more = self.advance();
-        if self.activities.is_empty()
-            && (!inquirers.is_empty() || self.chores_due.is_some_and(|due| due <= Instant::now()))
-        {
+        let are_chores_due =
+            !inquirers.is_empty() || self.chores_due.is_some_and(|due| due <= Instant::now());
+        if are_chores_due && self.activities.iter().all(Activity::is_ahead) && !self.is_stopping {
             self.do_chores();
+            return self.advance() || has_more;
         }
         has_more
     }
@@ -169,6 +181,12 @@ impl Workspace {
     fn accept(&mut self, mut client: Client, context: Arc<Context>, command: Command) {
         (self.last_request, self.is_retiring, self.context) = (Instant::now(), false, Some(context.clone()));
         let mailbox = self.mailbox.clone();
+        if let Command::Build(options) = &command
+            && context.parents.is_empty()
+            && !options.dry_run
+        {
+            self.last_build = Some((context.clone(), options.clone()));
+        }
         match command {
             Command::Build(options) => {
                 self.activities.push(Activity::Build(Box::new(Build::new(client, context, options, mailbox))))
@@ -176,6 +194,16 @@ impl Workspace {
             Command::Verify(options) => self
                 .activities
                 .push(Activity::Verify(Box::new(Verification::new(client, context, options, mailbox)))),
+            Command::Compile(words) => {
+                let mut build = Build::new(
+                    client,
+                    context,
+                    BuildOptions { jobs: 1, failures: 1, ..BuildOptions::default() },
+                    mailbox,
+                );
+                build.call = Some(words);
+                self.activities.push(Activity::Build(Box::new(build)));
+            }
             command => {
                 // A question must not change the environment under a running build.
                 match self.activities.iter().any(Activity::has_started) {
@@ -209,7 +237,7 @@ impl Workspace {
                 || project.prepare(action).is_none_or(|task| project.may_write_anything(task))
         };
         if exits.iter().any(|&(_, action, _)| is_opaque(project, action))
-            || returns.iter().any(|(.., done)| matches!(done, Done::Collected(_) | Done::Judged(_)))
+            || returns.iter().any(|(.., done)| !matches!(done, Done::Restored(_)))
         {
             project.disturb();
         }
@@ -229,15 +257,21 @@ impl Workspace {
     fn advance(&mut self) -> bool {
         let (mut has_more, mut index) = (false, 0);
         while index < self.activities.len() {
-            let is_alone = !self.activities.iter().any(Activity::has_started);
+            let is_alone =
+                !self.activities.iter().any(|activity| activity.has_started() && !activity.is_ahead());
+            let is_first = self.activities[..index].iter().all(Activity::is_ahead);
             let activity = &mut self.activities[index];
-            let is_nested = !activity.context().parents.is_empty();
-            if !activity.has_started() && !activity.is_over() && (index == 0 && is_alone || is_nested) {
+            let is_nested = !activity.context().parents.is_empty() || self.project.is_launcher;
+            if !activity.has_started() && !activity.is_over() && (is_first && is_alone || is_nested) {
                 // The holder of the lock may be the build that this one is part of.
-                if self.lock.acquire(activity.client()) || is_nested {
+                if self.project.is_launcher || self.lock.acquire(activity.client(), !is_nested) || is_nested {
                     self.project.count_build();
+                    if !is_nested {
+                        self.project.services().last_built.lock().clone_from(&self.project.db.root);
+                    }
                     self.project.attend(activity.context(), is_alone);
                     activity.start(&mut self.project, &mut self.claims);
+                    self.project.has_news = false;
                 }
             }
             if activity.has_started() {
@@ -251,9 +285,18 @@ impl Workspace {
                 index += 1;
             }
         }
+        if let [Activity::Build(ahead), requests @ ..] = &mut self.activities[..]
+            && ahead.is_ahead
+            && !requests.is_empty()
+        {
+            ahead.give_way();
+            ahead.cancel_ahead(&self.project, |id| {
+                requests.iter().any(|request| matches!(request, Activity::Build(build) if build.wants(id)))
+            });
+        }
         // A failure to write is reported when the build ends.
         let _ = self.project.flush();
-        if self.activities.is_empty() {
+        if self.activities.iter().all(Activity::is_ahead) {
             self.lock.release();
         }
         has_more
@@ -265,6 +308,9 @@ impl Workspace {
             return;
         };
         self.project.disturb();
+        if let Some(Activity::Build(ahead)) = self.activities.first() {
+            return ahead.cancel_ahead(&self.project, |_| true);
+        }
         if self.project.journal.is_mostly_history()
             && !self.project.journal.is_outdated()
             && self.lock.try_acquire()
@@ -273,5 +319,19 @@ impl Workspace {
             self.lock.release();
         }
         services.keep_cache_within(context.settings.cache_size);
+        let is_in_use = services.is_resident && *services.last_built.lock() == self.project.db.root;
+        let Some((context, options)) = self.last_build.clone().filter(|_| is_in_use) else {
+            return self.project.drop_preambles();
+        };
+        let builds_on_save = context.settings.build_on_save && !context.settings.disabled.cache;
+        if std::mem::take(&mut self.project.has_news) && builds_on_save && !self.project.journal.is_outdated()
+        {
+            self.project.attend(&context, false);
+            let mut ahead = Box::new(Build::ahead(&self.project, context, &options, self.mailbox.clone()));
+            ahead.start(&mut self.project, &mut self.claims);
+            self.activities.push(Activity::Build(ahead));
+        } else {
+            self.project.prepare_preambles(&context, |project, unit| bare_compiler(project, unit, &context));
+        }
     }
 }

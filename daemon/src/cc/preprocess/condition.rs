@@ -75,6 +75,9 @@ impl<'a> Preprocessor<'a> {
                 Some(Value { bits: (*letter).into(), is_unsigned: false })
             }
             (Kind::Character, b"'\\0'") => Some(false.into()),
+            (Kind::Character, b"L'\\0'") => {
+                Some(Value { bits: 0, is_unsigned: self.unit.dialect.has_unsigned_wchar })
+            }
             (Kind::Name, b"defined") => match self.operand(true)?[..] {
                 [name] if name.kind == Kind::Name => Some(self.is_defined(name).into()),
                 _ => None,

@@ -18,6 +18,7 @@ pub struct Dialect {
     pub is_old_c: bool,
     pub is_strict: bool,
     pub(super) has_true: bool,
+    pub(super) has_unsigned_wchar: bool,
     pub(super) keeps_lone_comma: bool,
     has_raw_strings: bool,
     has_digit_separators: bool,
@@ -41,6 +42,8 @@ impl Dialect {
             is_old_c: cxx == 0 && c < 199_901,
             is_strict,
             has_true: cxx > 0 || c >= 202_311,
+            has_unsigned_wchar: predefined.contains_str("#define __WCHAR_TYPE__ unsigned")
+                || predefined.contains_str("__WCHAR_TYPE__ short unsigned"),
             keeps_lone_comma: is_strict && !(is_clang && cxx > 0),
             has_raw_strings: cxx >= 201_103 || c >= 199_901 && !is_strict && !is_clang,
             has_digit_separators: cxx >= 201_402 || c >= 202_311,

@@ -22,6 +22,10 @@ pub struct Pragmas {
 }
 
 impl Pragmas {
+    pub fn is_neutral(&self) -> bool {
+        self.state == 0 && self.families.iter().all(|(_, pushed)| pushed.is_empty())
+    }
+
     fn apply(&mut self, family: Option<usize>, words: &[&[u8]], hash: u64) {
         let has = |word: &[u8]| words.contains(&word);
         match family.map(|family| &mut self.families[family]) {
@@ -126,8 +130,10 @@ impl<'a> Preprocessor<'a> {
                         self.is_defined(operand) == (name == b"ifdef")
                     }
                     (name, _) => {
-                        return self
-                            .doubt(format_args!("a #{} that compilers may read differently", name.as_bstr()));
+                        return self.doubt(format_args!(
+                            "a #{} that compilers may read differently",
+                            name.as_bstr()
+                        ));
                     }
                 };
             if !self.frame().is_system {
@@ -168,7 +174,9 @@ impl<'a> Preprocessor<'a> {
             _ => {
                 let path = join(split(frame.path).0, name);
                 if let Some(source) = (unit.open)(&path) {
-                    return Ok(Some(Header { path, source, is_system: frame.is_system, next_folder: None }));
+                    // Versions of Clang differ on where `#include_next` goes on from here.
+                    let next_folder = (!unit.dialect.is_clang).then_some(0);
+                    return Ok(Some(Header { path, source, is_system: frame.is_system, next_folder }));
                 }
                 0
             }

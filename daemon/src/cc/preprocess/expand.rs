@@ -77,6 +77,9 @@ impl<'a> Preprocessor<'a> {
                 Some(token) if token.kind == Kind::Name && !token.is_painted => token,
                 other => return Ok(other),
             };
+            if self.contexts.is_empty() {
+                self.call_line = self.line;
+            }
             let Some(&definition) = self.macros.get(&token.hash) else {
                 return self.built_in(token).map(Some);
             };
@@ -114,7 +117,7 @@ impl<'a> Preprocessor<'a> {
             b"__LINE__" => {
                 // Compilers disagree on which line of a long call it is, so all of them count.
                 self.trace.reads_line = true;
-                number(self.line.into())
+                number(if self.unit.dialect.is_clang { self.line } else { self.call_line }.into())
             }
             b"__COUNTER__" => {
                 self.counter += 1;

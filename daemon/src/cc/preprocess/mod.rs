@@ -12,8 +12,8 @@ use std::sync::Arc;
 use bstr::{BString, ByteSlice};
 pub use dialect::{Dialect, question_script, read_answers};
 pub use directive::Pragmas;
-pub use lexed::{Directive, Lexed, Segment, mix, name_hash};
-use lexed::{Lexeme, Line};
+use lexed::Lexeme;
+pub use lexed::{Directive, Lexed, Line, Segment, mix, name_hash};
 use rustc_hash::{FxHashMap, FxHashSet};
 use typed_arena::Arena;
 
@@ -148,6 +148,8 @@ pub struct Preprocessor<'a> {
     contexts: Vec<Context<'a>>,
     trace: Trace,
     line: u32,
+    /// Where the outermost macro call begins.
+    call_line: u32,
     counter: u64,
     budget: usize,
     /// A pragma has been read, and is the next output.
@@ -181,6 +183,7 @@ impl<'a> Preprocessor<'a> {
             contexts: Vec::new(),
             trace: Trace::default(),
             line: 0,
+            call_line: 0,
             counter: 0,
             budget: TOKEN_LIMIT,
             pragma: None,
@@ -191,6 +194,13 @@ impl<'a> Preprocessor<'a> {
         this.enter(b"<command line>", unit.command_line.clone(), false, None)?;
         this.enter(b"<built-in>", unit.dialect.predefined.clone(), true, None)?;
         Ok(this)
+    }
+
+    /// Reads another main file in the state that the first has left, as after a precompiled header.
+    pub fn go_on_with(&mut self, unit: &'a Unit<'a>) -> Result<()> {
+        self.unit = unit;
+        self.frames.clear();
+        self.enter(unit.path, unit.source.clone(), false, None)
     }
 
     fn keep(&self, text: &[u8]) -> &'a [u8] {
@@ -313,11 +323,6 @@ impl<'a> Preprocessor<'a> {
         }))
     }
 
-    /// How many segments of the main file have been begun.
-    pub fn progress(&self) -> usize {
-        self.frames[0].segment
-    }
-
     /// All that decides how the rest of a unit would be read.
     pub fn state(&self) -> u64 {
         let macros =
@@ -328,7 +333,11 @@ impl<'a> Preprocessor<'a> {
             .fold(macros, mix)
     }
 
-    pub fn has_pushed_macros(&self) -> bool {
-        !self.pushed_macros.is_empty()
+    /// Whether a precompiled header would keep all of the state that has been reached.
+    pub fn can_be_saved(&self) -> bool {
+        self.pushed_macros.is_empty()
+            && self.pragmas.is_neutral()
+            && !self.findings.sees_main_file
+            && self.counter == 0
     }
 }

@@ -1,0 +1,40 @@
+//! What decides whether a preamble fits a unit.
+
+use super::Db;
+use super::file::{File, read};
+use super::include::{Search, follow, header};
+use crate::cc::preamble;
+use crate::cc::preprocess::mix;
+use crate::cc::scan::{Include, Role};
+use crate::digest::{Digest, KeyBuilder};
+use crate::graph::FileId;
+use crate::graph::paths::split;
+
+/// For each directive before the file's first token, a hash of it and those before it, with the files
+/// to which they lead.
+#[salsa::tracked]
+pub fn lead(db: &dyn Db, search: Search, file: File) -> Vec<u64> {
+    let (path, lexed) =
+        (db.this().paths.get(file.id(db)), preamble::lead(&read(db, file).unwrap_or_default()));
+    let hashes = preamble::lines(&lexed).scan(0, |hash, line| {
+        let mut found = Vec::new();
+        if let Some((name, angled)) = preamble::included(&lexed, line) {
+            follow(
+                db,
+                search,
+                split(&path).0,
+                Include { name, angled, next: false, role: Role::Include },
+                &mut found,
+            );
+        }
+        *hash = found.iter().map(|file| file.number().into()).fold(mix(*hash, line.hash), mix);
+        Some(*hash)
+    });
+    hashes.collect()
+}
+
+pub fn files_digest(db: &dyn Db, search: Search, files: &[FileId]) -> Digest {
+    let mut key = KeyBuilder::new("preamble");
+    files.iter().for_each(|&file| _ = key.digest(header(db, search, db.this().file(file)).digest));
+    key.finish()
+}

@@ -1,0 +1,139 @@
+//! Seeded mutations of valid input go through each decoder, which must neither panic nor hang.
+//! `TEST_FUZZ_ROUNDS` makes the run longer.
+
+use fastrand::Rng;
+use rbuild_daemon::cc::outline::{Outline, Traits, compare};
+use rbuild_daemon::cc::preprocess::{Dialect, Preprocessor, Source, Storage, Unit};
+use rbuild_daemon::cc::search::SearchPath;
+use rbuild_daemon::cc::{command, lexer, preamble, scan, shell};
+use rbuild_daemon::frontend::{depfile, ninja};
+use rbuild_daemon::graph::Paths;
+use rbuild_protocol::{Report, Request, codec, frame};
+
+use crate::fixtures::scale;
+
+/// Gives how many inputs `decode` accepted, which shows that they reach past its first check.
+fn fuzz(seeds: &[&[u8]], words: &str, decode: impl Fn(&[u8], &[u8]) -> bool) -> usize {
+    let (mut random, words) = (Rng::with_seed(scale("TEST_SEED", 0)), words.split(' ').collect::<Vec<_>>());
+    let round = |_: &u64| {
+        let (seed, other) = (*random.choice(seeds).unwrap(), *random.choice(seeds).unwrap());
+        let mut input = seed.to_vec();
+        for _ in 0..random.usize(1..6) {
+            let start = random.usize(..=input.len());
+            let (end, from) = (input.len().min(start + random.usize(..6)), random.usize(..other.len()));
+            let new = match random.u8(..8) {
+                0 => vec![random.u8(..)],
+                1 | 2 => Vec::new(),
+                3 | 4 => other[from..other.len().min(from + random.usize(..60))].to_vec(),
+                _ => random.choice(&words).unwrap().replace('~', " ").into_bytes(),
+            };
+            input.splice(start..end, new);
+        }
+        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| decode(seed, &input)));
+        outcome.unwrap_or_else(|_| panic!("on {:?}", String::from_utf8_lossy(&input)))
+    };
+    (0..scale("TEST_FUZZ_ROUNDS", 20_000)).filter(round).count()
+}
+
+#[test]
+fn the_lexer_the_preprocessor_and_the_declaration_splitter() {
+    let cases: Vec<serde_json::Value> = serde_json::from_str(include_str!("../edit-cases.json")).unwrap();
+    let texts = cases
+        .iter()
+        .flat_map(|case| case["edit"].as_object().unwrap().values())
+        .map(|text| text.as_str().unwrap().as_bytes());
+    let words = "{ } ( ) [ ] [[ ]] ; , : :: = * < > \" ' \\\n \n /* */ // R\"( ## # ... \n#if~ \n#else\n \n#endif\n \n#define~A(x,...)~x##x~#x~__VA_OPT__(x)\n A( \
+        ~enum~ ~struct~ ~class~ public: ~typedef~ ~static~inline~ extern~\"C\" ~namespace~ __attribute__(( _Pragma(\"pack\") \n#include~\"h.h\"\n __LINE__ ??/";
+    let search = SearchPath { folders: Vec::new(), first_angled: 0, first_system: 0 };
+    let dialects = ["#define __STDC_VERSION__ 201710L\n", "#define __cplusplus 202002L\n"]
+        .map(|text| Dialect::new(text.as_bytes(), Default::default()));
+    let (nothing, main) = (Source::of_text(b""), Source::of_text(b"#include \"h.h\"\nint used;\n"));
+    let accepted = fuzz(&texts.collect::<Vec<_>>(), words, |seed, input| {
+        let spliced = lexer::splice(input);
+        let visible = |text: &[u8]| text.iter().filter(|byte| !b" \t\r\n\x0b\x0c".contains(byte)).count();
+        assert_eq!(
+            lexer::Lexer::new(&spliced.text).map(|token| visible(token.text)).sum::<usize>(),
+            visible(&spliced.text)
+        );
+        let _ = (scan::scan(input).includes().count(), preamble::lead(input));
+        let (dialect, storage, sources) =
+            (&dialects[input.len() % 2], Storage::default(), [seed, input].map(Source::of_text));
+        let openers = sources.each_ref().map(|source| |path: &[u8]| (path == b"h.h").then(|| source.clone()));
+        let units = openers.each_ref().map(|open| Unit {
+            dialect,
+            search: &search,
+            command_line: &nothing,
+            path: b"a.c",
+            source: main.clone(),
+            open,
+            checksums_files: false,
+        });
+        let outlines = units.each_ref().map(|unit| {
+            let mut preprocessor = Preprocessor::new(unit, &storage)?;
+            Outline::of(&mut preprocessor, dialect.is_cxx, false)
+                .map(|outline| (outline, preprocessor.findings))
+        });
+        let [Ok(old), Ok(new)] = &outlines else { return false };
+        let traits = Traits {
+            is_clang: true,
+            has_debug_info: input.len() % 3 == 0,
+            optimises: false,
+            checksums_files: false,
+        };
+        compare((&old.0, &old.1), (&new.0, &new.1), traits);
+        assert!(compare((&new.0, &new.1), (&new.0, &new.1), traits).difference.is_none());
+        true
+    });
+    assert!(accepted > 1000);
+}
+
+#[test]
+fn manifests_and_dyndep_files() {
+    let manifest = b"x = a$ b\npool p\n  depth = 1\nrule r\n  command = $in ${x} $out\n  pool = p\nbuild a | b: r c | d || dd |@ e\n  dyndep = dd\ndefault a\n";
+    let dyndep = b"ninja_dyndep_version = 1\nbuild a | m: dyndep | n\n  restat = 1\n";
+    let words = "$ ${ } : | || |@ = \n \r\n ~~ $\n build~ rule~ include~x\n subninja~x\n phony $command $description # ../ ./";
+    let accepted = fuzz(&[manifest, dyndep], words, |seed, input| {
+        let paths = Paths::default();
+        let text = if seed == manifest { input } else { manifest };
+        let Ok(mut graph) = ninja::parse(&paths, b"build.ninja", &mut |_| Ok(text.to_vec())) else {
+            return false;
+        };
+        graph.actions.iter().for_each(|action| drop(graph.full_command(&paths, action)));
+        let users: Vec<_> =
+            graph.actions.iter().filter(|action| action.dyndep.is_some()).map(|action| action.id()).collect();
+        ninja::dyndep::apply(&mut graph, &paths, paths.intern(b"dd"), input, &users).is_ok()
+    });
+    assert!(accepted > 10);
+}
+
+#[test]
+fn depfiles_response_files_and_commands() {
+    let seeds: [&[u8]; 4] = [
+        b"a.o: b\\ c.h \\\n d$$.h\n\nd.h:\n",
+        b"ccache cc -DA=\"b c\" -I inc @more -MD -MF a.d -o a.o -c a.c",
+        b": && c++ a.o -Wl,-rpath,x,--version-script=v -o app -lm && strip app",
+        b"rm -f l.a && ar qc l.a a.o && ranlib l.a",
+    ];
+    let accepted = fuzz(&seeds, "\\ : $ \" ' \n ~ ~-o~ ~-x~ ~@more~ && -Xclang -Wl, = -MF", |_, input| {
+        let _ = (depfile::parse(input), depfile::parse_linker(input), shell::response_words(input));
+        command::recognise(input, &|_| Some(input[..input.len() / 4].to_vec())).is_some()
+    });
+    assert!(accepted > 1000);
+}
+
+#[test]
+fn protocol_frames() {
+    let exit = rbuild_protocol::Exit { output: "text".into(), ..Default::default() };
+    let seeds = [
+        codec::encode(&Request::Status),
+        codec::encode(&Report::Exited { job: rbuild_protocol::JobId(7), exit }),
+    ];
+    let accepted =
+        fuzz(&seeds.each_ref().map(|seed| &seed[..]), "\u{3} \u{fd}\u{fd}\u{fd}\u{fd} \0", |_, input| {
+            let mut decoder = frame::Decoder::default();
+            decoder.feed(input);
+            let _ = (decoder.message::<Request>(), codec::decode::<Request>(input));
+            codec::decode::<Report>(input).is_ok()
+        });
+    assert!(accepted > 10);
+}
