@@ -35,6 +35,9 @@ impl Jobserver {
             word.strip_prefix("--jobserver-auth=").or(word.strip_prefix("--jobserver-fds="))
         })?;
         let Some(path) = address.strip_prefix("fifo:") else {
+            // The user's `-j` for Make is the best guess that is left.
+            let asked = flags.split_ascii_whitespace().find_map(|word| word.strip_prefix("-j")?.parse().ok());
+            options.jobs = asked.filter(|&jobs| jobs > 0).unwrap_or(options.jobs);
             if !address.starts_with('-') {
                 note(
                     Level::Warning,

@@ -7,16 +7,25 @@ use rbuild_tests::{Counts, Sandbox};
 
 use crate::fixtures::assert_prints;
 
-const MAIN: &str = "#include <stdio.h>\n#include \"v.h\"\nint main(void) { printf(\"%d\", VALUE + lib()); }\n";
+const MAIN: &str =
+    "#include <stdio.h>\n#include \"v.h\"\nint main(void) { printf(\"%d\", VALUE + lib()); }\n";
 
 fn project(list_name: &str, list: &str) -> Sandbox {
-    let mut sandbox = Sandbox::with(&[(list_name, list), ("main.c", MAIN), ("v.h", "#pragma once\n#define VALUE 1\nint lib(void);\n"), ("lib.c", "int lib(void) { return 0; }\n")]);
+    let mut sandbox = Sandbox::with(&[
+        (list_name, list),
+        ("main.c", MAIN),
+        ("v.h", "#pragma once\n#define VALUE 1\nint lib(void);\n"),
+        ("lib.c", "int lib(void) { return 0; }\n"),
+    ]);
     sandbox.set("NINJA", own("rbuild-ninja").display());
     sandbox
 }
 
 fn cmake_project(cmake: &Path, body: &str, arguments: &str) -> Sandbox {
-    let sandbox = project("CMakeLists.txt", &format!("cmake_minimum_required(VERSION 3.20...4.4)\nproject(demo C)\n{body}"));
+    let sandbox = project(
+        "CMakeLists.txt",
+        &format!("cmake_minimum_required(VERSION 3.20...4.4)\nproject(demo C)\n{body}"),
+    );
     sandbox.shell(&format!("{} -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA {arguments}", cmake.display()));
     sandbox
 }
@@ -42,13 +51,17 @@ fn cmake_configures_builds_tests_installs_cleans_and_reconfigures() {
     for cmake in both("cmake") {
         let more = "include(CheckIncludeFile)\ncheck_include_file(stdio.h HAS)\ncheck_include_file(nothing.h LACKS)\nif(LACKS OR NOT HAS)\nmessage(FATAL_ERROR checks)\nendif()\n\
                     enable_testing()\nadd_test(NAME runs COMMAND app)\ninstall(TARGETS app lib)\n";
-        let sandbox = cmake_project(&cmake, &format!("{TARGETS}{more}"), "-DBUILD_SHARED_LIBS=ON -DCMAKE_INSTALL_PREFIX=$PWD/prefix");
+        let sandbox = cmake_project(
+            &cmake,
+            &format!("{TARGETS}{more}"),
+            "-DBUILD_SHARED_LIBS=ON -DCMAKE_INSTALL_PREFIX=$PWD/prefix",
+        );
         let build = |target: &str| sandbox.run(&cmake, &["--build", "build", "--target", target]).exits(0);
         build("install");
         sandbox.shell("test -x prefix/bin/app");
         build("test").says("100% tests passed");
         build("all").says("ninja: no work to do.");
-        build("help").says("app: ");
+        build("help").says("clean: CLEAN");
         build("clean").says("files.");
         assert_eq!(sandbox.build(), Counts { restored: 4, ..Counts::NOTHING });
         sandbox.append("CMakeLists.txt", "target_compile_options(app PRIVATE -O1)\n");
@@ -65,7 +78,10 @@ fn meson_sets_up_compiles_tests_installs_cleans_and_reconfigures() {
         let sandbox = project("meson.build", list);
         let run = |arguments: &str| sandbox.shell(&format!("{} {arguments}", meson.display()));
         run("setup build --prefix=$PWD/prefix");
-        assert!(sandbox.read("build/compile_commands.json").contains("ccache cc"), "Meson adds ccache unasked");
+        assert!(
+            sandbox.read("build/compile_commands.json").contains("ccache cc"),
+            "Meson adds ccache unasked"
+        );
         run("test -C build");
         run("install -C build");
         sandbox.shell("test -x prefix/bin/app");
@@ -121,9 +137,15 @@ fn modules_are_tracked_and_ordinary_scanned_units_stay_cached() {
     let sandbox = project("CMakeLists.txt", list);
     sandbox.write("inner.cppm", "export module inner;\nexport constexpr int value = 1;\n");
     sandbox.write("outer.cppm", "export module outer;\nexport import inner;\n");
-    sandbox.write("main.cc", "import outer;\nextern \"C\" int printf(const char*, ...);\nint main() { printf(\"%d\", value); }\n");
+    sandbox.write(
+        "main.cc",
+        "import outer;\nextern \"C\" int printf(const char*, ...);\nint main() { printf(\"%d\", value); }\n",
+    );
     sandbox.write("plain.cc", "int plain;\n");
-    sandbox.shell(&format!("{} -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA -DCMAKE_CXX_COMPILER=clang++-16", recent("cmake").display()));
+    sandbox.shell(&format!(
+        "{} -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA -DCMAKE_CXX_COMPILER=clang++-16",
+        recent("cmake").display()
+    ));
     assert_prints(&sandbox, "1");
     sandbox.replace("inner.cppm", "1", "2");
     assert_prints(&sandbox, "2");
@@ -146,12 +168,20 @@ fn everyday_cmake_features_stay_right_and_cached() {
         ("", "-DCMAKE_C_COMPILER=/usr/lib/ccache/gcc"),
         ("", "-DCMAKE_NINJA_FORCE_RESPONSE_FILE=ON"),
     ] {
-        let sandbox = project("CMakeLists.txt", &format!("cmake_minimum_required(VERSION 3.20)\nproject(demo C)\n{TARGETS}{more}"));
+        let sandbox = project(
+            "CMakeLists.txt",
+            &format!("cmake_minimum_required(VERSION 3.20)\nproject(demo C)\n{TARGETS}{more}"),
+        );
         sandbox.write("one.S", "#include <errno.h>\n.data\n.byte EINTR\n.section .note.GNU-stack,\"\"\n");
         sandbox.write("two.s", ".data\n.byte 2\n.section .note.GNU-stack,\"\"\n");
         sandbox.shell(&format!("cmake -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA {arguments}"));
         let refill = follows_an_edit(&sandbox);
-        assert_eq!((refill.compiled, refill.linked), (0, 0), "{more}{arguments}\n{}", sandbox.rbuild(&["why"]).out);
+        assert_eq!(
+            (refill.compiled, refill.linked),
+            (0, 0),
+            "{more}{arguments}\n{}",
+            sandbox.rbuild(&["why"]).out
+        );
         sandbox.shell("touch v.h && echo 'int more;' >> main.c");
         assert_prints(&sandbox, "2");
     }
@@ -159,7 +189,11 @@ fn everyday_cmake_features_stay_right_and_cached() {
 
 #[test]
 fn a_cross_compiler() {
-    let sandbox = cmake_project(Path::new("cmake"), TARGETS, "-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc");
+    let sandbox = cmake_project(
+        Path::new("cmake"),
+        TARGETS,
+        "-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
+    );
     sandbox.build();
     sandbox.shell("$NINJA -C build -t clean && echo 'int more(void);' >> v.h");
     sandbox.build();
@@ -170,11 +204,20 @@ fn a_cross_compiler() {
 
 #[test]
 fn two_configurations_share_one_directory() {
-    let sandbox = project("CMakeLists.txt", &format!("cmake_minimum_required(VERSION 3.20)\nproject(demo C)\n{TARGETS}"));
+    let sandbox = project(
+        "CMakeLists.txt",
+        &format!("cmake_minimum_required(VERSION 3.20)\nproject(demo C)\n{TARGETS}"),
+    );
     sandbox.shell("cmake -G 'Ninja Multi-Config' -B build -DCMAKE_MAKE_PROGRAM=$NINJA");
     for value in ["1", "2"] {
         for configuration in ["Debug", "Release"] {
-            assert!(sandbox.shell(&format!("cmake --build build --config {configuration} && build/{configuration}/app")).ends_with(value));
+            assert!(
+                sandbox
+                    .shell(&format!(
+                        "cmake --build build --config {configuration} && build/{configuration}/app"
+                    ))
+                    .ends_with(value)
+            );
         }
         assert!(sandbox.shell("cmake --build build --config Debug").contains("no work to do"));
         sandbox.write("v.h", "#define VALUE 2\nint lib(void);\n");
@@ -186,8 +229,12 @@ fn external_projects_and_fetched_content_build_from_inside_a_build() {
     let body = "include(FetchContent)\nFetchContent_Declare(part URL ${CMAKE_SOURCE_DIR}/part.tar)\nFetchContent_MakeAvailable(part)\n\
                 include(ExternalProject)\nExternalProject_Add(outside SOURCE_DIR ${CMAKE_SOURCE_DIR}/part INSTALL_COMMAND \"\" CMAKE_ARGS -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM})\n\
                 add_executable(app main.c)\ntarget_link_libraries(app lib)\n";
-    let sandbox = project("CMakeLists.txt", &format!("cmake_minimum_required(VERSION 3.24)\nproject(demo C)\n{body}"));
-    sandbox.write("part/CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(part C)\nadd_library(lib lib.c)\n");
+    let sandbox =
+        project("CMakeLists.txt", &format!("cmake_minimum_required(VERSION 3.24)\nproject(demo C)\n{body}"));
+    sandbox.write(
+        "part/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(part C)\nadd_library(lib lib.c)\n",
+    );
     sandbox.shell("mv lib.c part && tar cf part.tar part && cmake -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA && cmake --build build -j1");
     sandbox.shell("test -e build/outside-prefix/src/outside-build/liblib.a");
     assert_prints(&sandbox, "1");

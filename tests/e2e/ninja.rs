@@ -26,8 +26,15 @@ fn statement(random: &mut Rng, edge: usize) -> String {
     let (rule, more) = match random.u8(..9) {
         0 => ("phony", String::new()),
         1 | 2 => ("restat", String::new()),
-        3 => ("plain", format!("  depfile = o{edge}.d\n  extra = && echo 'o{edge}: s{source}' > o{edge}.d\n")),
-        4 => ("plain", format!("  depfile = o{edge}.d\n  deps = gcc\n  extra = && echo 'o{edge}: s{source}' > o{edge}.d\n")),
+        3 => {
+            ("plain", format!("  depfile = o{edge}.d\n  extra = && echo 'o{edge}: s{source}' > o{edge}.d\n"))
+        }
+        4 => (
+            "plain",
+            format!(
+                "  depfile = o{edge}.d\n  deps = gcc\n  extra = && echo 'o{edge}: s{source}' > o{edge}.d\n"
+            ),
+        ),
         5 => ("plain", format!("  rspfile = o{edge}.rsp\n  rspfile_content = {}\n", random.u8(..2))),
         _ => ("plain", String::new()),
     };
@@ -37,7 +44,9 @@ fn statement(random: &mut Rng, edge: usize) -> String {
 
 fn manifest(statements: &[String]) -> String {
     let checksum = "echo $out >> ran && { echo $salt; cat $in /dev/null 2>&1; } | cksum";
-    let restat = format!("rule restat\n  command = {checksum} > $out.new && {{ cmp -s $out.new $out || mv $out.new $out; }}\n  restat = 1\n");
+    let restat = format!(
+        "rule restat\n  command = {checksum} > $out.new && {{ cmp -s $out.new $out || mv $out.new $out; }}\n  restat = 1\n"
+    );
     format!("rule plain\n  command = {checksum} > $out $extra\n{restat}{}", statements.concat())
 }
 
@@ -46,7 +55,9 @@ fn both_run_the_same_opaque_commands_with_the_same_outputs() {
     for seed in 0..scale("TEST_SEEDS", 8) {
         let (mut random, sandbox) = (Rng::with_seed(seed), Sandbox::default());
         let mut statements: Vec<String> = (0..EDGES).map(|edge| statement(&mut random, edge)).collect();
-        let write = |name: &str, text: &str| ["ours", "theirs"].iter().for_each(|folder| sandbox.write(format!("{folder}/{name}"), text));
+        let write = |name: &str, text: &str| {
+            ["ours", "theirs"].iter().for_each(|folder| sandbox.write(format!("{folder}/{name}"), text))
+        };
         (0..SOURCES).for_each(|source| write(&format!("s{source}"), "0"));
         let mut history = String::new();
         for _ in 0..15 {
@@ -55,7 +66,9 @@ fn both_run_the_same_opaque_commands_with_the_same_outputs() {
             let (edge, source) = (random.usize(..EDGES), random.usize(..SOURCES));
             match random.u8(..4) {
                 0 if !statements[edge].contains("phony") => {
-                    statements[edge] = std::iter::repeat_with(|| statement(&mut random, edge)).find(|new| !new.contains("phony")).unwrap();
+                    statements[edge] = std::iter::repeat_with(|| statement(&mut random, edge))
+                        .find(|new| !new.contains("phony"))
+                        .unwrap();
                 }
                 1 => {}
                 _ => write(&format!("s{source}"), &random.u8(..2).to_string()),
@@ -65,11 +78,26 @@ fn both_run_the_same_opaque_commands_with_the_same_outputs() {
             std::thread::sleep(std::time::Duration::from_millis(10));
             let target = (random.u8(..3) == 0).then(|| format!("o{}", random.usize(..EDGES)));
             writeln!(history, "edge {edge}, source {source}, target {target:?}").unwrap();
-            let [ours, theirs] = [(own("rbuild-ninja"), "ours"), (recent("ninja"), "theirs")].map(|(program, folder)| {
-                sandbox.run(program, &["-C", folder].into_iter().chain(target.as_deref()).collect::<Vec<_>>()).exits(0);
-                let outputs: Vec<_> = (0..EDGES).map(|edge| std::fs::read(sandbox.path(format!("{folder}/o{edge}"))).ok()).collect();
-                (sandbox.read(format!("{folder}/ran")).lines().map(str::to_owned).collect::<BTreeSet<_>>(), outputs)
-            });
+            let [ours, theirs] =
+                [(own("rbuild-ninja"), "ours"), (recent("ninja"), "theirs")].map(|(program, folder)| {
+                    sandbox
+                        .run(
+                            program,
+                            &["-C", folder].into_iter().chain(target.as_deref()).collect::<Vec<_>>(),
+                        )
+                        .exits(0);
+                    let outputs: Vec<_> = (0..EDGES)
+                        .map(|edge| std::fs::read(sandbox.path(format!("{folder}/o{edge}"))).ok())
+                        .collect();
+                    (
+                        sandbox
+                            .read(format!("{folder}/ran"))
+                            .lines()
+                            .map(str::to_owned)
+                            .collect::<BTreeSet<_>>(),
+                        outputs,
+                    )
+                });
             assert_eq!(ours.0, theirs.0, "seed {seed}\n{history}{}", statements.concat());
             assert_eq!(ours.1, theirs.1, "seed {seed}");
         }
@@ -80,7 +108,20 @@ fn both_run_the_same_opaque_commands_with_the_same_outputs() {
 fn output_and_exit_status_are_ninjas() {
     let statements = "build a: run\n  cmd = printf '\\033[31mred\\033[0m'\n  description = first\nbuild b: run a\n  cmd = echo bad; exit 7\n\
                       build c: run |@ a\n  cmd = echo shown\n  pool = console\n";
-    for arguments in ["a", "-v a", "--quiet a", "-j1 b", "-k0 -j1", "-C . -j1 c", "-n b", "nothing", "-t nothing", "-t clean", "-f none", "--version"] {
+    for arguments in [
+        "a",
+        "-v a",
+        "--quiet a",
+        "-j1 b",
+        "-k0 -j1",
+        "-C . -j1 c",
+        "-n b",
+        "nothing",
+        "-t nothing",
+        "-t clean",
+        "-f none",
+        "--version",
+    ] {
         let [ours, theirs] = [own("rbuild-ninja"), recent("ninja")].map(|program| {
             let mut sandbox = scripted(statements);
             sandbox.set("NINJA_STATUS", "[%f/%t %p] ");
@@ -93,7 +134,9 @@ fn output_and_exit_status_are_ninjas() {
 
 #[test]
 fn each_accepts_the_opaque_commands_that_the_other_has_run() {
-    let edges: String = (0..70).map(|length| format!("build o{length}: run\n  cmd = touch o{length} #{}\n", "x".repeat(length))).collect();
+    let edges: String = (0..70)
+        .map(|length| format!("build o{length}: run\n  cmd = touch o{length} #{}\n", "x".repeat(length)))
+        .collect();
     let sandbox = scripted(&edges);
     sandbox.build();
     sandbox.ninja(&[]).exits(0).says("no work to do");
@@ -149,7 +192,8 @@ fn a_dyndep_file_orders_actions_and_is_read_again_when_it_changes() {
 
 #[test]
 fn a_validation_is_built_whenever_its_action_is_wanted() {
-    let sandbox = scripted("build a: run |@ check\n  cmd = touch a\nbuild check: run a rules\n  cmd = touch check\n");
+    let sandbox =
+        scripted("build a: run |@ check\n  cmd = touch a\nbuild check: run a rules\n  cmd = touch check\n");
     for (change, ran) in [("touch rules", 2), ("", 0), ("touch rules", 1)] {
         sandbox.shell(change);
         assert_eq!(sandbox.rbuild(&["--json", "a"]).counts().ran, ran);
@@ -158,9 +202,17 @@ fn a_validation_is_built_whenever_its_action_is_wanted() {
 
 #[test]
 fn a_jobserver_bounds_the_jobs_and_gets_its_tokens_back() {
-    let edge = |edge| format!("build o{edge}: run\n  cmd = touch running/$$$$ && sleep 0.1 && ls running | wc -l >> counts && rm running/$$$$\n");
+    let edge = |edge| {
+        format!(
+            "build o{edge}: run\n  cmd = touch running/$$$$ && sleep 0.1 && ls running | wc -l >> counts && rm running/$$$$\n"
+        )
+    };
     let sandbox = scripted(&(0..12).map(edge).collect::<String>());
     let script = "mkdir running && mkfifo tokens && exec 3<>tokens && printf ++++ >&3 && MAKEFLAGS='-j5 --jobserver-auth=fifo:tokens'";
-    assert!(sandbox.shell(&format!("{script} {} && printf . >&3 && head -c5 <&3", own("rbuild-ninja").display())).ends_with("++++."));
+    assert!(
+        sandbox
+            .shell(&format!("{script} {} && printf . >&3 && head -c5 <&3", own("rbuild-ninja").display()))
+            .ends_with("++++.")
+    );
     assert_eq!(sandbox.read("counts").lines().map(|count| count.parse::<usize>().unwrap()).max(), Some(5));
 }

@@ -62,7 +62,6 @@ pub struct Compile {
     pub depfile_flags: Vec<BString>,
     /// Files that flags name, or may name.
     pub named_files: Vec<BString>,
-    pub makes_precompiled_header: bool,
     pub not_cached: Option<NotCached>,
 }
 
@@ -151,7 +150,6 @@ impl Compile {
         named_files.extend(call.launcher.iter().skip(1).filter(|word| !word.starts_with(b"-")).cloned());
         Some(Self {
             source: source.into(),
-            makes_precompiled_header: named_language.is_some_and(|name| name.ends_with(b"-header")),
             setup: Setup { launcher: call.launcher, program: call.program, language, flags },
             words: call.words,
             output,
@@ -180,7 +178,7 @@ impl Compile {
     pub fn names_its_output(&self) -> bool {
         let names_counters = self.setup.flags.iter().any(|flag| flag == "-fprofile-arcs");
         names_counters
-            || self.makes_precompiled_header
+            || self.setup.makes_precompiled_header()
             || self.setup.is_lto()
             || !self.side_outputs().is_empty()
     }
@@ -258,6 +256,10 @@ impl Setup {
                 .filter_map(|argument| argument.value)
         };
         named(b"-imacros").chain(named(b"-include"))
+    }
+
+    pub fn makes_precompiled_header(&self) -> bool {
+        self.values("-x").any(|language| language.ends_with(b"-header"))
     }
 
     pub fn is_lto(&self) -> bool {

@@ -185,7 +185,21 @@ impl<'a> Argument<'a> {
 
     /// The parts of an argument that rbuild does not know, any of which may name a file that is read.
     pub fn possible_files(self) -> impl Iterator<Item = &'a [u8]> {
-        let parts = self.words().flat_map(|word| word.split(|byte| b"=,@".contains(byte)));
+        const WRITING: [&str; 10] = [
+            "-fmodule-output",
+            "-ftime-trace",
+            "-fdump-",
+            "-fopt-info",
+            "-foptimization-record",
+            "-fdeps-file",
+            "-MJ",
+            "-Wp,-M",
+            "-aux-info",
+            "--serialize",
+        ];
+        let is_read = !WRITING.iter().any(|flag| self.flag.starts_with(flag.as_bytes()));
+        let parts =
+            self.words().filter(move |_| is_read).flat_map(|word| word.split(|byte| b"=,@".contains(byte)));
         parts.filter(|part| !part.is_empty() && !part.starts_with(b"-"))
     }
 }

@@ -34,7 +34,7 @@ pub struct Scan {
 
 impl Scan {
     pub fn includes(&self) -> impl Iterator<Item = Include<'_>> {
-        self.includes.split_str("\0").filter_map(|entry| {
+        self.includes.split(|&byte| byte == 0).filter_map(|entry| {
             let (flags, name) = entry.split_first()?;
             let role = [Role::Include, Role::Leading, Role::Test, Role::Value][usize::from(flags & 3)];
             Some(Include { name, angled: flags & 4 != 0, next: flags & 8 != 0, role })

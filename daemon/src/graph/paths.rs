@@ -120,7 +120,7 @@ pub fn tidy(path: &[u8]) -> Cow<'_, [u8]> {
 fn simplify(path: &[u8], fold_parents: bool) -> Cow<'_, [u8]> {
     let odd_pair =
         |found: bool, (&first, &second): (&u8, &u8)| found | (first == b'/') & (second | 1 == b'/');
-    let suspect = path.iter().zip(path.iter().skip(1)).fold(false, odd_pair);
+    let suspect = path.iter().zip(path.get(1..).unwrap_or_default()).fold(false, odd_pair);
     if !suspect && !path.starts_with(b"./") && !path.ends_with(b"/") {
         return Cow::Borrowed(path);
     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use salsa::{Durability, Setter};
 
 use super::file::File;
-use super::include::{Search, SearchPath};
+use super::include::{Lookup, Mode, Reading, Search, SearchPath};
 use super::tool::{Tool, ToolName};
 use super::unit::SetupInput;
 use crate::cc::compile::Setup;
@@ -45,20 +45,19 @@ struct Slot {
     is_output: bool,
 }
 
-/// One input for each distinct value.
-pub struct Interner<T, Input>(RefCell<FxHashMap<Arc<T>, Input>>);
+/// One input for each distinct value. A query of one input costs its readers half the memory of a query
+/// of several arguments, which salsa interns as a dependency of their own.
+pub struct Interner<Key, Input>(RefCell<FxHashMap<Key, Input>>);
 
-impl<T: Hash + Eq, Input: Copy> Interner<T, Input> {
-    fn new() -> Self {
+impl<Key, Input> Default for Interner<Key, Input> {
+    fn default() -> Self {
         Self(RefCell::default())
     }
+}
 
-    pub(super) fn intern(&self, value: T, create: impl FnOnce(Arc<T>) -> Input) -> Input {
-        let known = self.0.borrow().get(&value).copied();
-        known.unwrap_or_else(|| {
-            let value = Arc::new(value);
-            *self.0.borrow_mut().entry(value.clone()).or_insert_with(|| create(value))
-        })
+impl<Key: Hash + Eq + Clone, Input: Copy> Interner<Key, Input> {
+    pub(super) fn intern(&self, key: Key, create: impl FnOnce(Key) -> Input) -> Input {
+        *self.0.borrow_mut().entry(key).or_insert_with_key(|key| create(key.clone()))
     }
 }
 
@@ -72,9 +71,11 @@ pub struct Database {
     pub tracker: RefCell<Tracker>,
     slots: RefCell<FileMap<Slot>>,
     variables: OnceCell<Variables>,
-    pub(super) setups: Interner<Setup, SetupInput>,
-    pub(super) searches: Interner<SearchPath, Search>,
-    pub(super) tools: Interner<ToolName, Tool>,
+    pub(super) setups: Interner<Arc<Setup>, SetupInput>,
+    pub(super) searches: Interner<(Arc<SearchPath>, bool), Search>,
+    pub(super) tools: Interner<Arc<ToolName>, Tool>,
+    pub(super) lookups: Interner<(Search, FileId, Mode), Lookup>,
+    pub(super) readings: Interner<(Search, FileId), Reading>,
 }
 
 #[salsa::db]
@@ -95,9 +96,22 @@ impl Db for Database {
 impl Database {
     pub fn new(root: BString, services: Arc<Services>) -> Self {
         let (storage, paths, slots, variables) = Default::default();
-        let (setups, searches, tools) = (Interner::new(), Interner::new(), Interner::new());
+        let (setups, searches, tools, lookups, readings) = Default::default();
         let tracker = RefCell::new(Tracker::new(&root));
-        Self { storage, root, paths, services, tracker, slots, variables, setups, searches, tools }
+        Self {
+            storage,
+            root,
+            paths,
+            services,
+            tracker,
+            slots,
+            variables,
+            setups,
+            searches,
+            tools,
+            lookups,
+            readings,
+        }
     }
 
     pub fn locate(&self, path: &[u8]) -> PathBuf {
@@ -126,8 +140,10 @@ impl Database {
         slot.input.unwrap_or_else(|| {
             let stamp = self.stamp(id);
             let durability = if slot.is_output { Durability::LOW } else { Durability::HIGH };
-            let file =
-                File::builder(id, stamp.map(|stamp| stamp.kind), stamp).durability(durability).new(self);
+            let file = File::builder(id, stamp.map(|stamp| stamp.kind), stamp)
+                .durability(durability)
+                .id_durability(Durability::NEVER_CHANGE)
+                .new(self);
             *self.slots.borrow_mut()[id].input.insert(file)
         })
     }

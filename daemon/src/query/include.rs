@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use salsa::Durability;
 
 use super::Db;
-use super::file::{File, digest, probe, scan, unlisted, unlisted_digest};
+use super::file::{digest, probe, scan, unlisted, unlisted_digest};
 use super::tool::identify;
 use super::unit::SetupInput;
 use crate::cc::compile::Language;
@@ -21,6 +21,9 @@ use crate::graph::paths::{join, split, tidy};
 #[salsa::input]
 pub struct Search {
     pub path: Arc<SearchPath>,
+    /// False while a precompiled header is being made, which would otherwise find itself.
+    #[returns(copy)]
+    finds_precompiled: bool,
 }
 
 #[salsa::tracked(returns(copy))]
@@ -50,11 +53,13 @@ pub fn search_path(db: &dyn Db, input: SetupInput) -> Search {
             .collect(),
         |folder| probe(db, this.id(folder)).and_then(|_| this.locate(folder).canonicalize().ok()),
     );
-    this.searches.intern(path, |path| Search::builder(path).durability(Durability::HIGH).new(db))
+    let key = (Arc::new(path), !setup.makes_precompiled_header());
+    this.searches
+        .intern(key, |key| Search::builder(key.0, key.1).durability(Durability::NEVER_CHANGE).new(db))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Mode {
+pub struct Mode {
     angled: bool,
     /// Which match `#include_next` takes depends on the includer, so all of them count.
     every_match: bool,
@@ -69,7 +74,7 @@ fn is_precompiled(path: &[u8]) -> bool {
 fn look_in(db: &dyn Db, folder: &[u8], name: &[u8], precompiled: bool, found: &mut Vec<FileId>) -> bool {
     let this = db.this();
     // Most folders have no `bits` or `sys`, which answers for hundreds of names.
-    if let Some((first @ [_, ..], _)) = name.split_once_str("/")
+    if let Some((first @ [_, ..], _)) = name.find_byte(b'/').map(|slash| name.split_at(slash))
         && probe(db, this.id(&join(folder, first))) != Some(Kind::Folder)
     {
         return false;
@@ -83,8 +88,16 @@ fn look_in(db: &dyn Db, folder: &[u8], name: &[u8], precompiled: bool, found: &m
     header.is_some()
 }
 
+/// A name to look for along a search path.
+#[salsa::input]
+pub struct Lookup {
+    #[returns(copy)]
+    parts: (Search, FileId, Mode),
+}
+
 #[salsa::tracked]
-fn resolve(db: &dyn Db, search: Search, name: FileId, mode: Mode) -> Box<[FileId]> {
+fn resolve(db: &dyn Db, lookup: Lookup) -> Box<[FileId]> {
+    let (search, name, mode) = lookup.parts(db);
     let (name, mut found) = (db.this().paths.get(name), Vec::new());
     for folder in search.path(db).folders_for(mode.angled) {
         if look_in(db, folder, &name, mode.precompiled, &mut found) && !mode.every_match {
@@ -99,11 +112,13 @@ pub fn follow(db: &dyn Db, search: Search, folder: &[u8], include: Include, foun
     let mode = Mode {
         angled: include.angled && !include.next,
         every_match: include.next,
-        precompiled: include.role == Role::Leading,
+        precompiled: include.role == Role::Leading && search.finds_precompiled(db),
     };
     let is_beside = !include.angled && look_in(db, folder, include.name, mode.precompiled, found);
     if !is_beside || include.next {
-        found.extend(resolve(db, search, db.this().paths.intern(include.name), mode));
+        let parts = (search, db.this().paths.intern(include.name), mode);
+        let create = |parts| Lookup::builder(parts).durability(Durability::NEVER_CHANGE).new(db);
+        found.extend(resolve(db, db.this().lookups.intern(parts, create)));
     }
 }
 
@@ -167,9 +182,22 @@ pub fn header_version(db: &dyn Db, search: Search, id: FileId, digest: Digest, s
     Header { digest: key.finish(), traits, found }
 }
 
+/// A file as it is read under a search path.
+#[salsa::input]
+pub struct Reading {
+    #[returns(copy)]
+    parts: (Search, FileId),
+}
+
+pub fn header(db: &dyn Db, search: Search, file: FileId) -> &Header {
+    let create = |parts| Reading::builder(parts).durability(Durability::NEVER_CHANGE).new(db);
+    read_header(db, db.this().readings.intern((search, file), create))
+}
+
 #[salsa::tracked]
-pub fn header(db: &dyn Db, search: Search, file: File) -> Header {
-    let id = file.id(db);
+fn read_header(db: &dyn Db, reading: Reading) -> Header {
+    let (search, id) = reading.parts(db);
+    let file = db.this().file(id);
     let scan = if is_precompiled(&db.this().paths.get(id)) { &Scan::default() } else { &**scan(db, file) };
     header_version(db, search, id, digest(db, file), scan)
 }

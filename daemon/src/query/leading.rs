@@ -35,6 +35,6 @@ pub fn lead(db: &dyn Db, search: Search, file: File) -> Vec<u64> {
 
 pub fn files_digest(db: &dyn Db, search: Search, files: &[FileId]) -> Digest {
     let mut key = KeyBuilder::new("preamble");
-    files.iter().for_each(|&file| _ = key.digest(header(db, search, db.this().file(file)).digest));
+    files.iter().for_each(|&file| _ = key.digest(header(db, search, file).digest));
     key.finish()
 }

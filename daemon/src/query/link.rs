@@ -151,7 +151,8 @@ impl LinkShape {
     }
 
     fn input(&self, db: &dyn Db, file: File) -> Digest {
-        let reads_it_all = !self.tool(db).toolchain.links_by_interface && is_shared_library(&db.this().paths.get(file.id(db)));
+        let reads_it_all = !self.tool(db).toolchain.links_by_interface
+            && is_shared_library(&db.this().paths.get(file.id(db)));
         if reads_it_all { digest(db, file) } else { link_input(db, file) }
     }
 

@@ -42,7 +42,9 @@ impl Tool {
             .map(BString::from)
             .collect();
         let name = ToolName { launcher: launcher.first().cloned(), program: program.clone(), flags, purpose };
-        db.this().tools.intern(name, |name| Self::builder(name).durability(Durability::HIGH).new(db))
+        db.this()
+            .tools
+            .intern(Arc::new(name), |name| Self::builder(name).durability(Durability::NEVER_CHANGE).new(db))
     }
 }
 

@@ -83,7 +83,7 @@ fn command_line(db: &dyn Db, input: SetupInput) -> CommandLine {
     let (mut key, mut traits) = (KeyBuilder::new("command line"), definitions.traits);
     let found = follow_all(db, search_path(db, input), b".", implied_includes(setup), &mut key, &mut traits);
     // Clang's driver turns `-include x` into a use of `x.pch`.
-    for name in setup.forced_includes() {
+    for name in setup.forced_includes().filter(|_| !setup.makes_precompiled_header()) {
         let precompiled = unlisted_digest(db, db.this().id(&[name, b".pch"].concat()));
         traits |= if precompiled == Digest::ABSENT { Traits::default() } else { Traits::PRECOMPILED };
         key.digest(precompiled);
@@ -122,11 +122,11 @@ impl UnitShape {
             lists_all: compile.listing == Listing::AllHeaders
                 || not_cached.is_none() && (compile.listing == Listing::None || can_widen),
             names_its_output: compile.names_its_output(),
-            makes_precompiled_header: compile.makes_precompiled_header,
+            makes_precompiled_header: compile.setup.makes_precompiled_header(),
             named_files: compile.named_files.iter().map(|path| this.id(path)).collect(),
             own_words: own_words.finish(),
             not_cached,
-            setup: this.setups.intern(compile.setup, |setup| {
+            setup: this.setups.intern(Arc::new(compile.setup), |setup| {
                 let tool = Tool::named(
                     db,
                     &setup.launcher,
@@ -134,7 +134,7 @@ impl UnitShape {
                     setup.arguments(),
                     Purpose::Compile(setup.language),
                 );
-                SetupInput::builder(setup, tool).durability(Durability::HIGH).new(db)
+                SetupInput::builder(setup, tool).durability(Durability::NEVER_CHANGE).new(db)
             }),
         })
     }
@@ -185,7 +185,7 @@ impl UnitShape {
                 .iter()
                 .find(|(file, ..)| *file == id)
                 .map(|(_, digest, scan)| header_version(db, search, id, *digest, scan));
-            let header = version.as_ref().unwrap_or_else(|| header(db, search, this.file(id)));
+            let header = version.as_ref().unwrap_or_else(|| header(db, search, id));
             key.digest(header.digest);
             traits |= header.traits;
             once.extend(header.traits.has(Traits::PRAGMA_ONCE).then_some(id));
@@ -300,7 +300,7 @@ fn add_computed(
 /// Every file to which an include in `files` leads, whether or not its branch was taken.
 pub fn found_headers(db: &dyn Db, unit: &UnitShape, files: &[FileId]) -> FxHashSet<FileId> {
     let search = search_path(db, unit.setup);
-    let found = files.iter().flat_map(|&file| &header(db, search, db.this().file(file)).found);
+    let found = files.iter().flat_map(|&file| &header(db, search, file).found);
     found.chain(&command_line(db, unit.setup).found).copied().collect()
 }
 
@@ -315,7 +315,7 @@ pub fn complete_headers(db: &dyn Db, unit: &UnitShape, listed: Vec<FileId>, list
         let mut next = 0;
         while let Some(&file) = files.get(next) {
             next += 1;
-            files.extend(header(db, search, this.file(file)).found.iter().filter(|&&file| seen.insert(file)));
+            files.extend(header(db, search, file).found.iter().filter(|&&file| seen.insert(file)));
         }
     }
     // A header that was read under another name, through a link or as a `#pragma once` twin.
@@ -336,10 +336,8 @@ pub fn complete_headers(db: &dyn Db, unit: &UnitShape, listed: Vec<FileId>, list
     files.extend(unlisted);
 
     let mut traits = Traits::default();
-    files.iter().for_each(|&file| traits |= header(db, search, this.file(file)).traits);
-    if unit.assembler_reads(db, traits)
-        && !unit.asks_assembler(db)
-    {
+    files.iter().for_each(|&file| traits |= header(db, search, file).traits);
+    if unit.assembler_reads(db, traits) && !unit.asks_assembler(db) {
         add_quoted_files(db, unit, &mut files);
     }
     files
