@@ -1,0 +1,3 @@
+#include "geometry.h"
+
+int rectangle_area(int width, int height) { return width * height; }
