@@ -8,6 +8,7 @@ mod race;
 mod rebuilds;
 mod replay;
 mod stand_in;
+mod toml;
 
 use std::path::PathBuf;
 
@@ -48,6 +49,8 @@ enum Scenario {
     Manifest,
     /// A cache hit through `rbuild cc` and through ccache
     Launcher,
+    /// An rbuild.toml project of 10,000 files: the wait for its first compile, and a no-op
+    Toml,
 }
 
 #[derive(Parser)]
@@ -117,6 +120,7 @@ fn main() {
             Scenario::Replay => replay::run(&options),
             Scenario::Configure => stand_in::configure(&options),
             Scenario::Manifest => stand_in::manifest(&options),
+            Scenario::Toml => toml::run(&options),
             Scenario::Launcher => stand_in::launcher(&options),
         }
     }

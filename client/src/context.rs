@@ -4,11 +4,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use bstr::BString;
 use rbuild_protocol::settings::Preferences;
 use rbuild_protocol::{AsPath, Command, Context, Environment, Request, path_bytes, system};
 
 use crate::connect::Daemon;
+use crate::project::Project;
 
 pub struct Caller {
     pub daemon: Daemon,
@@ -30,7 +30,7 @@ impl Caller {
     }
 
     /// For the current directory, in which the jobs will run.
-    pub fn request(&mut self, manifest: BString, command: Command) -> Result<Request> {
+    pub fn request(&mut self, project: &Project, command: Command) -> Result<Request> {
         let directory = std::env::current_dir().context("cannot read the current directory")?;
         let here = directory.metadata()?;
         // `sudo rbuild install` must not leave a daemon of root's in a user's directory.
@@ -49,7 +49,8 @@ impl Caller {
         let context = Context {
             directory: path_bytes(directory),
             started_in: path_bytes(&self.started_in),
-            manifest,
+            manifest: project.manifest.clone(),
+            profile: project.profile.clone(),
             environment,
             umask: umask.as_raw_mode(),
             settings: self.preferences.settings.clone(),

@@ -10,7 +10,7 @@ use rbuild_protocol::{AsPath, BuildOptions, Command, Level, path_bytes};
 use crate::context::Caller;
 use crate::display::Ninja;
 use crate::jobserver::{Jobserver, default_jobs};
-use crate::project::NINJA_MANIFEST;
+use crate::project::{NINJA_MANIFEST, Project};
 use crate::session;
 
 /// Generators compare it as a number, so it starts with the version of Ninja that is matched.
@@ -163,7 +163,7 @@ fn run(
             Command::Build(options)
         }
     };
-    let request = caller.request(manifest, command)?;
+    let request = caller.request(&Project::of_ninja(".".into(), manifest), command)?;
     let summary = session::run(&caller, &request, display, jobserver)?;
     if is_build && summary.code == 0 && !summary.worked && !is_quiet {
         display.note(Level::Info, b"no work to do.");
@@ -183,7 +183,7 @@ pub fn main() -> ExitCode {
             code as u8
         }
         Err(Stop::Print(text, code)) => {
-            println!("{text}");
+            anstream::println!("{text}");
             code
         }
         Err(Stop::Usage(complaint)) => {

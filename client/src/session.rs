@@ -96,6 +96,10 @@ pub fn run(
     bail!("rbuildd keeps ending in the middle of this request; run `rbuildd` in another terminal to see why")
 }
 
+pub fn was_interrupted() -> bool {
+    Signals::catch().is_ok_and(|signals| signals.received().is_some())
+}
+
 /// The replies to a request that brings no jobs.
 pub fn replies(connection: &mut Connection) -> Result<Vec<Reply>> {
     let (mut bytes, mut decoder) = (Vec::new(), Decoder::default());

@@ -5,11 +5,11 @@ pub mod digest;
 
 pub mod graph;
 
-pub mod frontend;
-
 pub mod files;
 
 pub mod cc;
+
+pub mod frontend;
 
 pub mod store;
 

@@ -13,7 +13,8 @@ pub mod system;
 
 pub use job::{CAPTURE_LIMIT, Exit, Job, JobId, Process};
 pub use path::{AsPath, path_bytes};
-pub use reply::{Level, Outcome, Progress, Reply, Status, Step, StepKind, Summary};
+pub use reply::{Level, Outcome, Program, Progress, Reply, Status, Step, StepKind, Summary};
 pub use request::{
-    BuildOptions, CacheCommand, Command, Context, DebugInfo, Disabled, Environment, Report, Request, Settings,
+    BuildOptions, CacheCommand, Command, Context, DebugInfo, Disabled, Environment, Report, Request,
+    Settings, Stage,
 };

@@ -28,6 +28,14 @@ pub enum Reply {
     },
     /// For standard output, as it is.
     Text(BString),
+    /// What an output's command said when it last ran.
+    Recalled {
+        output: BString,
+        text: BString,
+    },
+    Programs(Vec<Program>),
+    /// The answer is what this command prints.
+    Command(Vec<BString>),
     Status(Status),
     Done(Summary),
 }
@@ -83,6 +91,16 @@ pub enum Level {
     Stopped,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub path: BString,
+    pub is_library: bool,
+    /// A `[test]` of `rbuild.toml`.
+    pub is_test: bool,
+    /// Changes with the program and with its shared libraries. It is true just after a build.
+    pub behaviour: String,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub pid: Option<u32>,
@@ -108,6 +126,8 @@ pub struct Summary {
     pub failed: u32,
     /// Whether any step was needed for the targets, as opposed to the manifest.
     pub worked: bool,
+    /// Counts the changes to sources that the daemon had seen when the build began.
+    pub edits: u64,
 }
 
 impl Summary {

@@ -34,8 +34,24 @@ pub enum Command {
         arguments: Vec<BString>,
         options: BuildOptions,
     },
+    Programs,
+    Show(Stage, BString),
+    /// Is answered once a source has changed since a build that gave this [`crate::Summary::edits`].
+    AwaitEdit(u64),
     /// One compiler call, in ccache's place.
     Compile(Vec<BString>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    Preprocessed,
+    Ast,
+    Ir,
+    Asm,
+    Symbols,
+    Sections,
+    Includes,
+    Libraries,
 }
 
 /// The caller's situation. Each request carries its own, so the daemon remembers none.
@@ -46,6 +62,8 @@ pub struct Context {
     /// Where the user stood, for the file names that they typed.
     pub started_in: BString,
     pub manifest: BString,
+    /// Set if the manifest is an `rbuild.toml`, whose path is then absolute.
+    pub profile: Option<String>,
     pub environment: Environment,
     pub umask: u32,
     pub settings: Settings,
@@ -104,6 +122,10 @@ pub struct Disabled {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct BuildOptions {
     pub targets: Vec<BString>,
+    /// A target may be a source, a header or a path from where the user stands.
+    pub takes_any_file: bool,
+    /// Also report the warnings of the units that are up to date.
+    pub recalls_warnings: bool,
     pub jobs: usize,
     /// `jobs` is a default, which other builds on this machine may take a share of.
     pub share_jobs: bool,

@@ -3,10 +3,11 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{DebugInfo, Disabled, Settings};
+use crate::{DebugInfo, Disabled, Settings, address, system};
 
 const FORMAT_VERSION: i64 = 1;
 const KEYS: [&str; 7] =
@@ -91,6 +92,15 @@ impl Sources {
             .map(PathBuf::from)
             .or(configured)
             .or_else(|| xdg_folder("XDG_CACHE_HOME", ".cache"));
+        // Root's entries in the user's cache would be of no use to the user, and could not be evicted.
+        let is_borrowed = |folder: &PathBuf| {
+            folder.ancestors().find_map(|above| above.metadata().ok()).is_some_and(|above| above.uid() != 0)
+        };
+        if system::user() == 0 && variable("SUDO_UID").is_some() && folder.as_ref().is_some_and(is_borrowed) {
+            return address::runtime_directory()
+                .map(|folder| folder.join("cache"))
+                .map_err(|error| error.to_string());
+        }
         let folder = folder.ok_or("there is no home folder for the cache; set RBUILD_CACHE_DIR")?;
         Ok(std::path::absolute(folder)
             .map_err(|error| format!("RBUILD_CACHE_DIR: {error}"))?

@@ -125,3 +125,11 @@ impl Units {
         self.sources.iter().map(check).collect()
     }
 }
+
+/// A copy of `examples/hello`.
+pub fn example() -> Sandbox {
+    let sandbox = Sandbox::default();
+    sandbox.copy_in(&rbuild_tests::programs::repository().join("examples/hello"));
+    sandbox.shell("rm -rf build");
+    sandbox
+}

@@ -2,7 +2,7 @@
 //! `TEST_FUZZ_ROUNDS` makes the run longer.
 
 use fastrand::Rng;
-use rbuild_daemon::cc::outline::{Outline, Traits, compare};
+use rbuild_daemon::cc::outline::{Index, Outline, Traits, explain};
 use rbuild_daemon::cc::preprocess::{Dialect, Preprocessor, Source, Storage, Unit};
 use rbuild_daemon::cc::search::SearchPath;
 use rbuild_daemon::cc::{command, lexer, preamble, scan, shell};
@@ -70,8 +70,7 @@ fn the_lexer_the_preprocessor_and_the_declaration_splitter() {
         });
         let outlines = units.each_ref().map(|unit| {
             let mut preprocessor = Preprocessor::new(unit, &storage)?;
-            Outline::of(&mut preprocessor, dialect.is_cxx, false)
-                .map(|outline| (outline, preprocessor.findings))
+            Outline::of(&mut preprocessor).map(|outline| (outline, preprocessor.findings))
         });
         let [Ok(old), Ok(new)] = &outlines else { return false };
         let traits = Traits {
@@ -80,8 +79,8 @@ fn the_lexer_the_preprocessor_and_the_declaration_splitter() {
             optimises: false,
             checksums_files: false,
         };
-        compare((&old.0, &old.1), (&new.0, &new.1), traits);
-        assert!(compare((&new.0, &new.1), (&new.0, &new.1), traits).difference.is_none());
+        assert!(!explain((&old.0, &old.1), (&new.0, &new.1), traits).is_empty());
+        assert!(Index::of(&new.0, traits).stands_for(&Index::of(&new.0, traits)));
         true
     });
     assert!(accepted > 1000);

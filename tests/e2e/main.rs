@@ -3,8 +3,10 @@
 
 mod ahead;
 mod cache;
+mod commands;
 mod daemon;
 mod edit_cases;
+mod editors;
 mod fixtures;
 mod fuzz;
 mod generators;
@@ -20,5 +22,6 @@ mod preprocessor;
 mod random_edits;
 mod real_projects;
 mod skipping;
+mod toml;
 mod true_inputs;
 mod watcher;

@@ -202,9 +202,9 @@ impl Sandbox {
         self.run("sh", &["-ec", script]).exits(0).out
     }
 
-    /// `build` if there is one, and else the project's own folder.
+    /// `build` if a generator has made it, and else the project's own folder.
     pub fn build_directory(&self) -> &'static str {
-        if self.path("build").is_dir() { "build" } else { "." }
+        if self.path("build/build.ninja").exists() { "build" } else { "." }
     }
 
     pub fn rbuild_command(&self, arguments: &[&str]) -> Command {

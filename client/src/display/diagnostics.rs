@@ -40,3 +40,43 @@ pub fn relocate(output: &[u8], user: &Path) -> Vec<u8> {
     }
     relocated
 }
+
+#[derive(serde::Serialize)]
+pub struct Diagnostic {
+    /// Absolute.
+    file: String,
+    line: u32,
+    column: Option<u32>,
+    severity: &'static str,
+    message: String,
+    /// Such as `-Wunused-variable`.
+    option: Option<String>,
+}
+
+/// The lines of the form `file:line:column: severity: message [option]`. `output` has no colours.
+pub fn parse(output: &[u8]) -> impl Iterator<Item = Diagnostic> {
+    const SEVERITIES: [(&str, &str); 4] =
+        [("fatal error", "error"), ("error", "error"), ("warning", "warning"), ("note", "note")];
+    output.lines().filter_map(|line| {
+        let (_, end) = location(line).filter(|&(start, _)| start == 0)?;
+        let rest = line[end + 1..].to_str_lossy();
+        let (position, rest) = rest.split_once(": ")?;
+        let (message, severity) = SEVERITIES
+            .iter()
+            .find_map(|(word, severity)| Some((rest.strip_prefix(word)?.strip_prefix(": ")?, *severity)))?;
+        let flagged = message
+            .strip_suffix(']')
+            .and_then(|message| message.rsplit_once(" ["))
+            .filter(|(_, option)| option.starts_with('-'));
+        let (path, mut numbers) =
+            (line[..end].as_path(), position.split(':').map(|number| number.parse().ok()));
+        Some(Diagnostic {
+            file: path.canonicalize().unwrap_or_else(|_| path.to_owned()).to_string_lossy().into_owned(),
+            line: numbers.next()??,
+            column: numbers.next().flatten(),
+            severity,
+            message: flagged.map_or(message, |(message, _)| message).to_owned(),
+            option: flagged.map(|(_, option)| option.to_owned()),
+        })
+    })
+}

@@ -12,6 +12,12 @@ use super::{Display, Screen, diagnostics, title, without_colours};
 #[derive(Serialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 enum Event {
+    Diagnostic {
+        #[serde(flatten)]
+        diagnostic: diagnostics::Diagnostic,
+        output: String,
+        standing: bool,
+    },
     Started {
         kind: StepKind,
         description: String,
@@ -59,13 +65,19 @@ fn texts(list: &[BString]) -> Vec<String> {
 }
 
 impl Json {
-    pub fn new(user: Option<PathBuf>) -> Self {
-        Self { screen: Screen::default(), user, since: Instant::now() }
+    pub fn new(user: Option<PathBuf>, uses_standard_error: bool) -> Self {
+        Self { screen: Screen { uses_standard_error, ..Screen::default() }, user, since: Instant::now() }
     }
 
     fn emit(&mut self, event: &Event) {
         serde_json::to_writer(&mut self.screen.pending, event).expect("an event is plain data");
         self.screen.write(b"\n");
+    }
+
+    fn diagnostics(&mut self, output: &[u8], printed: &[u8], standing: bool) {
+        for diagnostic in diagnostics::parse(&without_colours(printed)) {
+            self.emit(&Event::Diagnostic { diagnostic, output: text(output), standing });
+        }
     }
 
     pub fn summarise(&mut self, summary: &Summary) {
@@ -101,6 +113,7 @@ impl Display for Json {
                     Outcome::Unaffected => ("unaffected", 0),
                     Outcome::Failed(code) => ("failed", code),
                 };
+                self.diagnostics(&step.outputs[0], &output, false);
                 let output = without_colours(&output);
                 let output = self
                     .user
@@ -126,7 +139,8 @@ impl Display for Json {
                 };
                 Event::Message { level, text: text(&message) }
             }
-            Reply::Run { .. } | Reply::Text(_) | Reply::Status(_) | Reply::Done(_) => return,
+            Reply::Recalled { output, text } => return self.diagnostics(&output, &text, true),
+            _ => return,
         };
         self.emit(&event);
     }

@@ -22,13 +22,16 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub fn new(is_verbose: bool, user: Option<PathBuf>) -> Self {
-        let is_terminal =
-            std::io::stdout().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
-        let has_colours = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
+    pub fn new(is_verbose: bool, user: Option<PathBuf>, uses_standard_error: bool) -> Self {
+        let (is_terminal, colours) = match uses_standard_error {
+            true => (std::io::stderr().is_terminal(), AutoStream::choice(&std::io::stderr())),
+            false => (std::io::stdout().is_terminal(), AutoStream::choice(&std::io::stdout())),
+        };
+        let is_terminal = is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb");
+        let has_colours = colours != ColorChoice::Never;
         Self {
-            screen: Screen::default(),
-            live: (is_terminal && !is_verbose).then(Live::default),
+            screen: Screen { uses_standard_error, ..Screen::default() },
+            live: (is_terminal && !is_verbose).then(|| Live::new(uses_standard_error)),
             has_colours,
             is_verbose,
             user,
@@ -53,7 +56,7 @@ impl Lines {
     fn ended(&mut self, step: &Step, progress: Progress, outcome: Outcome, output: &[u8]) {
         let is_listed =
             self.live.is_none() && (outcome == Outcome::Ran || self.is_verbose) || !output.is_empty();
-        if step.console {
+        if step.console && self.lends_console() {
             self.screen.lend(false);
         } else if is_listed {
             self.announce(step, progress);
@@ -114,7 +117,7 @@ impl Lines {
             .map(|(count, name)| format!("{count} {name}"))
             .collect();
         let text = match counts.join(", ") {
-            counts if counts.is_empty() && summary.code != 0 => return,
+            counts if counts.is_empty() && (summary.code != 0 || self.screen.uses_standard_error) => return,
             counts if counts.is_empty() => "up to date".to_owned(),
             counts if is_dry_run => format!("dry run: at most {counts}"),
             counts => format!("{counts} in {:.2} s", self.since.elapsed().as_secs_f64()),
@@ -126,7 +129,7 @@ impl Lines {
 impl Display for Lines {
     fn show(&mut self, reply: Reply) {
         match reply {
-            Reply::Began { step, progress } if step.console => {
+            Reply::Began { step, progress } if step.console && self.lends_console() => {
                 self.hide_live();
                 self.announce(&step, progress);
                 self.screen.lend(true);
@@ -142,7 +145,7 @@ impl Display for Lines {
             }
             Reply::Note { level, text } => self.note(level, &text),
             Reply::Text(text) => self.screen.write(&text),
-            Reply::Run { .. } | Reply::Status(_) | Reply::Done(_) => {}
+            _ => {}
         }
     }
 
@@ -154,6 +157,10 @@ impl Display for Lines {
             }
             self.live.iter_mut().for_each(Live::draw);
         }
+    }
+
+    fn lends_console(&self) -> bool {
+        !self.screen.uses_standard_error
     }
 
     fn is_live(&self) -> bool {

@@ -15,6 +15,7 @@ pub struct Live {
     progress: Progress,
     since: Option<Instant>,
     drawn: Option<Instant>,
+    uses_standard_error: bool,
 }
 
 /// Scales the recorded durations of the remaining steps by how fast the finished ones went.
@@ -24,6 +25,10 @@ pub fn time_left(progress: Progress, elapsed: Duration) -> Option<Duration> {
 }
 
 impl Live {
+    pub fn new(uses_standard_error: bool) -> Self {
+        Self { uses_standard_error, ..Self::default() }
+    }
+
     pub fn began(&mut self, id: u32, title: &str, progress: Progress) {
         self.running.push((id, title.replace(char::is_control, " "), Instant::now()));
         self.since.get_or_insert_with(Instant::now);
@@ -46,7 +51,12 @@ impl Live {
             return;
         };
         self.drawn = Some(Instant::now());
-        let width = usize::from(console::Term::stdout().size().1);
+        let terminal = if self.uses_standard_error {
+            console::Term::buffered_stderr()
+        } else {
+            console::Term::buffered_stdout()
+        };
+        let width = usize::from(terminal.size().1);
         let mut message = time_left(self.progress, since.elapsed())
             .map_or_else(String::new, |left| format!("about {} s left", left.as_secs() + 1));
         for (_, title, since) in self.running.iter().take(MOST_JOBS_SHOWN) {
@@ -56,7 +66,7 @@ impl Live {
         let bar = self.bar.get_or_insert_with(|| {
             let style = ProgressStyle::with_template("[rbuild] [{bar:24}] {pos}/{len} {msg}")
                 .expect("the template is valid");
-            ProgressBar::with_draw_target(None, ProgressDrawTarget::stdout())
+            ProgressBar::with_draw_target(None, ProgressDrawTarget::term(terminal, 20))
                 .with_style(style.progress_chars("=> "))
         });
         bar.update(|state| {

@@ -142,7 +142,7 @@ impl Display for Ninja {
             }
             Reply::Note { level, text } => self.note(level, &text),
             Reply::Text(text) => self.screen.write(&text),
-            Reply::Run { .. } | Reply::Status(_) | Reply::Done(_) => {}
+            _ => {}
         }
     }
 

@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
-use rbuild_protocol::{BuildOptions, path_bytes};
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use rbuild_protocol::Stage;
 
 /// Builds C and C++ projects through a daemon that recompiles only what a change affects.
 ///
@@ -47,12 +48,29 @@ pub struct Options {
     /// Leave no daemon running, as in CI
     #[arg(long, global = true)]
     pub no_daemon: bool,
+    /// A profile of rbuild.toml, or a build type of CMake or Meson [default: debug]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub profile: Option<String>,
+    /// A configure preset of CMake
+    #[arg(long, value_name = "NAME", global = true, conflicts_with = "profile")]
+    pub preset: Option<String>,
 }
 
 #[derive(Subcommand)]
 pub enum Verb {
-    /// Build the targets, or the default ones
-    Build { targets: Vec<OsString> },
+    #[command(flatten)]
+    Repeatable(Repeated),
+    /// Build, run or test again after every save
+    Watch {
+        #[command(subcommand)]
+        repeated: Option<Repeated>,
+    },
+    /// Remove what the build has made
+    Clean,
+    /// Write an rbuild.toml for the sources in this folder
+    Init,
+    /// Show what the toolchain makes of a source, an object, a library or a program
+    Show { stage: StageName, file: OsString },
     /// Say why a source or output was last compiled, linked, skipped or restored
     Why {
         /// A source, header or output [default: all that the last build did]
@@ -82,6 +100,8 @@ pub enum Verb {
     Status,
     /// Stop the daemon
     Stop,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -94,15 +114,72 @@ pub enum CacheVerb {
     Clear,
 }
 
-impl Options {
-    pub fn for_build(&self, targets: &[OsString]) -> BuildOptions {
-        BuildOptions {
-            targets: targets.iter().map(path_bytes).collect(),
-            failures: self.failures,
-            load: self.load.filter(|&load| load > 0.0),
-            dry_run: self.dry_run,
-            verbose: self.verbose,
-            ..BuildOptions::default()
+#[derive(Subcommand)]
+pub enum Repeated {
+    /// Build the targets, or the default ones. A source or header stands for one unit that reads it
+    Build { targets: Vec<OsString> },
+    /// Build a program and run it
+    Run(RunArguments),
+    /// Build, and run the tests
+    Test(TestArguments),
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// [default: the only one]
+    pub program: Option<OsString>,
+    #[arg(last = true, value_name = "ARGS")]
+    pub arguments: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct TestArguments {
+    /// Run only the tests that have this in their names
+    pub filter: Option<String>,
+    /// Run only the tests whose programs or libraries have changed since they last passed
+    #[arg(long)]
+    pub affected: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum StageName {
+    /// The text after preprocessing
+    Preprocessed,
+    /// The syntax tree
+    Ast,
+    /// GIMPLE or LLVM's intermediate form
+    Ir,
+    /// Assembly
+    Asm,
+    /// Symbols, demangled
+    Symbols,
+    /// Sections and their sizes
+    Sections,
+    /// The tree of includes
+    Includes,
+    /// A program's shared libraries
+    Libraries,
+}
+
+impl From<StageName> for Stage {
+    fn from(name: StageName) -> Self {
+        match name {
+            StageName::Preprocessed => Self::Preprocessed,
+            StageName::Ast => Self::Ast,
+            StageName::Ir => Self::Ir,
+            StageName::Asm => Self::Asm,
+            StageName::Symbols => Self::Symbols,
+            StageName::Sections => Self::Sections,
+            StageName::Includes => Self::Includes,
+            StageName::Libraries => Self::Libraries,
         }
+    }
+}
+
+impl Options {
+    /// Where the search for the project begins.
+    pub fn start(&self) -> anyhow::Result<PathBuf> {
+        let directory = self.directory.clone().unwrap_or_else(|| ".".into());
+        directory.canonicalize().with_context(|| format!("cannot enter {}", directory.display()))
     }
 }

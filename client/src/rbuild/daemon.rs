@@ -21,17 +21,17 @@ pub fn status(caller: &Caller, as_json: bool) -> Result<u8> {
     let workspaces: Vec<String> = workspaces.iter().map(ToString::to_string).collect();
     let cache = caller.preferences.cache.to_string_lossy();
     match pid {
-        _ if as_json => println!(
+        _ if as_json => anstream::println!(
             "{}",
             serde_json::json!({"pid": pid, "busy": busy, "cache": cache, "workspaces": workspaces})
         ),
-        None => println!("[rbuild] no daemon is running for {cache}"),
+        None => anstream::println!("[rbuild] no daemon is running for {cache}"),
         Some(pid) => {
-            println!(
+            anstream::println!(
                 "[rbuild] daemon {pid} is {}, with its cache in {cache}",
                 if busy { "busy" } else { "idle" }
             );
-            workspaces.iter().for_each(|directory| println!("[rbuild] it holds {directory}"));
+            workspaces.iter().for_each(|directory| anstream::println!("[rbuild] it holds {directory}"));
         }
     }
     Ok(0)
@@ -55,7 +55,7 @@ pub fn cache(caller: &Caller, verb: &CacheVerb, as_json: bool) -> Result<u8> {
     let mut connection = running.map_or_else(|| caller.daemon.ask(&request, false), Ok)?;
     for reply in replies(&mut connection)? {
         if let Reply::Text(text) = reply {
-            print!("{text}");
+            anstream::print!("{text}");
         }
     }
     Ok(0)

@@ -9,6 +9,7 @@ use rbuild_protocol::{Command, Reply, path_bytes};
 
 use crate::context::Caller;
 use crate::display::{Display, without_colours};
+use crate::project::Project;
 use crate::session;
 
 #[derive(Default)]
@@ -28,8 +29,10 @@ fn through_daemon(words: &[OsString], mut caller: Caller) -> Option<u8> {
     let words: Vec<_> = words.iter().map(path_bytes).collect();
     let wants_colours = std::io::stderr().is_terminal()
         || words.iter().any(|word| word.starts_with(b"-f") && word.contains_str("color"));
-    let (request, mut diagnostics) =
-        (caller.request(Default::default(), Command::Compile(words)).ok()?, Diagnostics::default());
+    let (request, mut diagnostics) = (
+        caller.request(&Project::of_ninja(".".into(), Default::default()), Command::Compile(words)).ok()?,
+        Diagnostics::default(),
+    );
     let summary = session::run(&caller, &request, &mut diagnostics, None)
         .ok()
         .filter(|summary| !summary.is_declined)?;

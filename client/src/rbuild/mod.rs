@@ -3,19 +3,24 @@
 mod arguments;
 mod daemon;
 mod launcher;
+mod run;
+mod show;
+mod test;
+mod watch;
+mod work;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use arguments::{Arguments, Options, Verb};
-use clap::Parser;
+use anyhow::{Result, ensure};
+use arguments::{Arguments, Options, Repeated, Verb};
+use clap::{CommandFactory, Parser};
 use rbuild_protocol::{Command, Level, Reply, Summary, path_bytes};
+use work::Work;
 
 use crate::context::Caller;
 use crate::display::{Display, Json, Lines};
-use crate::jobserver::Jobserver;
-use crate::{project, session};
+use crate::project::{Failed, init};
 
 const WRONG_CALL: u8 = 2;
 
@@ -28,89 +33,72 @@ pub fn main() -> ExitCode {
         }
         _ => Arguments::parse_from(words),
     };
-    let command = match command {
-        Some(_) if !targets.is_empty() => Err(anyhow::anyhow!(
-            "a command comes first; to build a target of the same name, use `rbuild build NAME`"
-        )),
-        command => Ok(command.unwrap_or(Verb::Build { targets })),
-    };
-    let code = command.and_then(|command| run(command, &options)).unwrap_or_else(|error| {
+    let code = dispatch(command, targets, &options).unwrap_or_else(|error| {
         let text = format!("{error:#}");
-        Lines::new(false, None).note(Level::Error, text.as_bytes());
+        Lines::new(false, None, false).note(Level::Error, text.as_bytes());
         if options.json {
-            let mut json = Json::new(None);
+            let mut json = Json::new(None, false);
             json.show(Reply::Note { level: Level::Error, text: text.into() });
             json.summarise(&Summary::with_code(1));
         }
-        WRONG_CALL
+        if error.is::<Failed>() { 1 } else { WRONG_CALL }
     });
     code.into()
 }
 
-fn run(command: Verb, options: &Options) -> Result<u8> {
-    if let Verb::Cc { words } = &command {
-        return launcher::run(words);
-    }
-    let mut caller = Caller::new()?;
-    caller.wants_daemon = !options.no_daemon;
-    let command = match command {
-        Verb::Status => return daemon::status(&caller, options.json),
-        Verb::Cc { .. } => unreachable!("it needs no settings unless it compiles"),
-        Verb::Stop => return daemon::stop(&caller),
-        Verb::Cache(verb) => return daemon::cache(&caller, &verb, options.json),
-        Verb::Build { targets } => return build(&mut caller, options, &targets),
-        Verb::Why { file } => Command::Why(file.map(path_bytes)),
-        Verb::Affected { files } => Command::Affected(files.iter().map(path_bytes).collect()),
+fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) -> Result<u8> {
+    ensure!(
+        command.is_none() || targets.is_empty(),
+        "a command comes first; to build a target of the same name, use `rbuild build NAME`"
+    );
+    let caller = || Caller::new().map(|caller| Caller { wants_daemon: !options.no_daemon, ..caller });
+    // Only the first configures a project that has no build directory.
+    let (built, existing) =
+        (|| Work::enter(caller()?, options, true), || Work::enter(caller()?, options, false));
+    let names = |names: &[OsString]| names.iter().map(path_bytes).collect::<Vec<_>>();
+    let summary = match command.unwrap_or(Verb::Repeatable(Repeated::Build { targets })) {
+        Verb::Cc { words } => return launcher::run(&words),
+        Verb::Status => return daemon::status(&caller()?, options.json),
+        Verb::Stop => return daemon::stop(&caller()?),
+        Verb::Cache(verb) => return daemon::cache(&caller()?, &verb, options.json),
+        Verb::Init => return init::write_manifest(&options.start()?).map(|()| 0),
+        Verb::Completions { shell } => {
+            clap_complete::generate(shell, &mut Arguments::command(), "rbuild", &mut std::io::stdout());
+            return Ok(0);
+        }
+        Verb::Repeatable(Repeated::Build { targets }) => built()?.build(names(&targets))?,
+        Verb::Repeatable(Repeated::Run(run)) => {
+            run::run(&mut built()?, run.program.as_ref(), &run.arguments)?
+        }
+        Verb::Repeatable(Repeated::Test(test)) => {
+            test::run(&mut built()?, test.filter.as_deref(), test.affected)?
+        }
+        Verb::Watch { repeated } => {
+            watch::watch(&mut built()?, &repeated.unwrap_or(Repeated::Build { targets: Vec::new() }))?
+        }
+        Verb::Show { stage, file } => show::show(&mut built()?, stage.into(), &file)?,
+        Verb::Why { file } => existing()?.ask(Command::Why(file.map(path_bytes)))?.0,
+        Verb::Affected { files } => existing()?.ask(Command::Affected(names(&files)))?.0,
+        Verb::Clean => {
+            let mut work = existing()?;
+            work.ask(Command::Tool {
+                name: "clean".into(),
+                arguments: Vec::new(),
+                options: work.build_options(Vec::new()).0,
+            })?
+            .0
+        }
         Verb::Verify { targets } => {
-            let mut build = options.for_build(&targets);
-            Jobserver::configure(
-                &mut build,
-                Some(options.jobs.unwrap_or_else(crate::jobserver::default_jobs)),
-                |_, _| {},
-            );
-            Command::Verify(build)
+            let mut work = existing()?;
+            let (mut build, jobserver) = work.build_options(names(&targets));
+            build.jobs = if jobserver.is_some() { 1 } else { build.jobs };
+            work.ask(Command::Verify(build))?.0
         }
     };
-    enter_project(options)?;
-    let (request, mut display) =
-        (caller.request(project::NINJA_MANIFEST.into(), command)?, Lines::new(options.verbose, None));
-    let summary = session::run(&caller, &request, &mut display, None)?;
-    display.close();
-    Ok(exit_code(&summary))
-}
-
-fn enter_project(options: &Options) -> Result<()> {
-    if let Some(directory) = &options.directory {
-        std::env::set_current_dir(directory)
-            .with_context(|| format!("cannot enter {}", directory.display()))?;
-    }
-    Ok(std::env::set_current_dir(project::find(&std::env::current_dir()?)?)?)
-}
-
-fn exit_code(summary: &Summary) -> u8 {
-    match summary.code {
+    Ok(match summary.code {
         0 => 0,
         Summary::INTERRUPTED => Summary::INTERRUPTED as u8,
         _ if summary.wrong_call => WRONG_CALL,
         _ => 1,
-    }
-}
-
-fn build(caller: &mut Caller, options: &Options, targets: &[OsString]) -> Result<u8> {
-    enter_project(options)?;
-    let mut build = options.for_build(targets);
-    let jobserver = Jobserver::configure(&mut build, options.jobs, |_, _| {});
-    let request = caller.request(project::NINJA_MANIFEST.into(), Command::Build(build))?;
-    let user = Some(caller.started_in.clone())
-        .filter(|user| std::env::current_dir().is_ok_and(|here| here != *user));
-    let summary = if options.json {
-        let mut display = Json::new(user);
-        session::run(caller, &request, &mut display, jobserver)
-            .inspect(|summary| display.summarise(summary))?
-    } else {
-        let mut display = Lines::new(options.verbose, user);
-        session::run(caller, &request, &mut display, jobserver)
-            .inspect(|summary| display.summarise(summary, options.dry_run))?
-    };
-    Ok(exit_code(&summary))
+    })
 }

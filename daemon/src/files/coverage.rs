@@ -19,6 +19,8 @@ struct Folder {
     spelled: Box<[u8]>,
     covered: bool,
     files: Vec<FileId>,
+    /// The folder itself, if its entries matter.
+    itself: Option<FileId>,
 }
 
 pub struct Coverage {
@@ -55,20 +57,28 @@ impl Coverage {
     }
 
     /// Call once for a file, before its first `stat`.
-    pub fn add(&mut self, file: FileId, path: &[u8]) {
-        let spelled = split(path).0;
+    pub fn add(&mut self, file: FileId, path: &[u8], is_listed: bool) {
+        let spelled = if is_listed { path } else { split(path).0 };
         let folder = self.by_spelling.get(spelled).copied().unwrap_or_else(|| {
             let id = self.folders.len();
-            self.folders.push(Folder { spelled: spelled.into(), covered: false, files: Vec::new() });
+            self.folders.push(Folder {
+                spelled: spelled.into(),
+                covered: false,
+                files: Vec::new(),
+                itself: None,
+            });
             self.by_spelling.insert(spelled.into(), id);
             self.resolve(id);
             id
         });
         self.folders[folder].files.push(file);
+        if is_listed {
+            self.folders[folder].itself = Some(file);
+        }
     }
 
-    pub fn covers(&self, path: &[u8]) -> bool {
-        let (folder, name) = split(path);
+    pub fn covers(&self, path: &[u8], is_listed: bool) -> bool {
+        let (folder, name) = if is_listed { (path, &b"*"[..]) } else { split(path) };
         !matches!(name, b"" | b"." | b"..")
             && self.by_spelling.get(folder).is_some_and(|&id| self.folders[id].covered)
     }
@@ -133,6 +143,7 @@ impl Coverage {
             }
             let (parent, name) = split(&real);
             let spellings = self.by_destination.get(parent).into_iter().flatten();
+            suspects.written.extend(spellings.clone().filter_map(|&id| self.folders[id].itself));
             suspects
                 .written
                 .extend(spellings.filter_map(|&id| paths.find(&join(&self.folders[id].spelled, name))));

@@ -22,6 +22,8 @@ struct Tracked {
     own: bool,
     /// Changes to it give no event that names it, wherever it is.
     always_polled: bool,
+    /// It is a folder whose entries matter.
+    is_listed: bool,
     /// The file has been as it is since this time, if not longer.
     steady_since: i64,
     /// The value of `Tracker::epoch` at the last `stat`.
@@ -59,13 +61,13 @@ impl Tracker {
     /// Files observed so far stay polled until their next `stat`, which follows their watch.
     pub fn watch_with(&mut self, watcher: Watcher, paths: &Paths) {
         let coverage = self.coverage.insert(Coverage::new(&self.root, watcher));
-        self.polled.iter().for_each(|&file| coverage.add(file, &paths.get(file)));
+        self.polled.iter().for_each(|&file| coverage.add(file, &paths.get(file), self.files[file].is_listed));
     }
 
     pub fn stamp(&mut self, file: FileId, paths: &Paths) -> Option<Stamp> {
         if !self.files[file].observed {
             if let Some(coverage) = &mut self.coverage {
-                coverage.add(file, &paths.get(file));
+                coverage.add(file, &paths.get(file), false);
             }
             self.look(file, paths);
             let tracked = &mut self.files[file];
@@ -77,6 +79,15 @@ impl Tracker {
 
     pub fn steady_since(&self, file: FileId) -> i64 {
         self.files[file].steady_since
+    }
+
+    /// Call before listing a folder, to hear of entries that come and go.
+    pub fn watch_entries(&mut self, folder: FileId, paths: &Paths) {
+        if !std::mem::replace(&mut self.files[folder].is_listed, true) {
+            self.coverage.iter_mut().for_each(|coverage| coverage.add(folder, &paths.get(folder), true));
+            self.files[folder].observed = true;
+            self.look(folder, paths);
+        }
     }
 
     /// For a folder whose own stamp matters.
@@ -96,7 +107,8 @@ impl Tracker {
         tracked.racy = tracked.stamp.is_some_and(|stamp| stamp.is_racy(time));
         tracked.epoch = self.epoch;
         let silent = is_link || has_other_names || tracked.always_polled;
-        if !silent && self.coverage.as_ref().is_some_and(|coverage| coverage.covers(&path)) {
+        if !silent && self.coverage.as_ref().is_some_and(|coverage| coverage.covers(&path, tracked.is_listed))
+        {
             self.polled.remove(&file);
         } else {
             self.polled.insert(file);

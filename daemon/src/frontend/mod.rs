@@ -2,3 +2,4 @@
 
 pub mod depfile;
 pub mod ninja;
+pub mod toml;

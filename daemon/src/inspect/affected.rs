@@ -26,7 +26,7 @@ pub fn list(project: &mut Project, context: &Context, names: &[BString]) -> Resu
     }
     let (mut files, mut affected) = (Vec::new(), Vec::new());
     for name in names {
-        files.extend(super::spellings(project, context, name)?);
+        files.extend(project.spellings(context, name)?);
     }
     let mut seen = FileMap::<bool>::default();
     while let Some(file) = files.pop() {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bstr::BString;
 use rbuild_protocol::Context;
 
-use crate::graph::{Action, FileId};
+use crate::graph::Action;
 use crate::project::Project;
 
 pub fn explain(project: &Project, context: &Context, name: Option<&BString>) -> Result<String, String> {
@@ -28,14 +28,14 @@ pub fn explain(project: &Project, context: &Context, name: Option<&BString>) -> 
                 .collect()
         }
         Some(name) => {
-            let files = super::spellings(project, context, name)?;
+            let files = project.spellings(context, name)?;
             let producers: Vec<&Action> = files
                 .iter()
                 .filter_map(|&file| project.graph.producer(file))
                 .filter(|action| !action.is_phony())
                 .collect();
             if producers.is_empty() {
-                actions.filter(|action| reads(project, action, &files)).collect()
+                actions.filter(|action| project.reads(action, &files)).collect()
             } else {
                 producers
             }
@@ -47,13 +47,4 @@ pub fn explain(project: &Project, context: &Context, name: Option<&BString>) -> 
         let _ = writeln!(text, "{} {story}", project.show(action.outputs[0]));
     }
     Ok(if chosen.is_empty() { "nothing has been built here yet\n".into() } else { text })
-}
-
-fn reads(project: &Project, action: &Action, files: &[FileId]) -> bool {
-    let discovered = project
-        .journal
-        .get(action.id())
-        .into_iter()
-        .flat_map(|record| project.journal.files(&record.discovered));
-    action.dirtying_inputs().iter().copied().chain(discovered).any(|input| files.contains(&input))
 }

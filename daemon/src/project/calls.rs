@@ -59,7 +59,7 @@ impl Project {
             self.index.unprepare(&self.graph, id);
         }
         // Its warnings are in the cache, and are to be printed again.
-        if self.journal.get(id).is_some_and(|record| record.warned) {
+        if self.journal.get(id).is_some_and(|record| record.warned()) {
             self.forget(id);
         }
         let task = self.prepare(id)?;

@@ -1,22 +1,43 @@
 //! Keeps the graph true of the manifest, and of the dyndep files that add to it.
 
 use bstr::{BString, ByteSlice};
-use rustc_hash::FxHashMap;
+use rbuild_protocol::{Context, Environment};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Project;
 use crate::digest::Digest;
 use crate::files::{Stamp, now};
 use crate::frontend::ninja::{self, MANIFEST_LIMIT, dyndep};
+use crate::frontend::toml;
 use crate::graph::{Action, ActionId, FileId};
 
 #[derive(Default)]
 pub struct Manifests {
-    /// The top file, once it has been read without error.
-    loaded: Option<BString>,
-    /// Each file's stamp, and its digest if it was so new that the stamp proves nothing.
-    files: FxHashMap<FileId, (Option<Stamp>, Option<Digest>)>,
-    suspects: Vec<FileId>,
+    /// The top file, with the profile and variables that shaped the graph, once it has been read without error.
+    loaded: Option<(BString, Option<String>, Environment)>,
+    files: FxHashMap<FileId, Version>,
+    suspects: FxHashSet<FileId>,
     dyndeps: FxHashMap<FileId, Dyndep>,
+}
+
+/// What the graph has taken from a file.
+#[derive(Clone, Copy)]
+pub enum Version {
+    Stamp(Option<Stamp>),
+    Contents(Digest),
+    Presence(bool),
+    Listing(Digest),
+}
+
+impl Version {
+    /// A large manifest is hashed only if it was so new at `time` that its stamp proves nothing.
+    pub fn of(stamp: Option<Stamp>, time: i64, text: &[u8]) -> Self {
+        if stamp.is_some_and(|stamp| stamp.is_racy(time)) {
+            Self::Contents(Digest::of(text))
+        } else {
+            Self::Stamp(stamp)
+        }
+    }
 }
 
 #[derive(Default)]
@@ -27,8 +48,8 @@ struct Dyndep {
 
 impl Manifests {
     pub fn notice(&mut self, file: FileId) {
-        if self.files.contains_key(&file) && !self.suspects.contains(&file) {
-            self.suspects.push(file);
+        if self.files.contains_key(&file) {
+            self.suspects.insert(file);
         }
     }
 }
@@ -40,38 +61,56 @@ pub fn reason(error: &std::io::Error) -> String {
 }
 
 impl Project {
-    fn read_manifest(&self, file: FileId) -> Result<Vec<u8>, String> {
+    pub(super) fn read_manifest(&self, file: FileId) -> Result<Vec<u8>, String> {
         if self.db.stamp(file).is_some_and(|stamp| stamp.size > MANIFEST_LIMIT) {
             return Err(format!("it is over the limit of {} GiB", MANIFEST_LIMIT >> 30));
         }
         std::fs::read(self.db.absolute(file)).map_err(|error| reason(&error))
     }
 
+    fn is_as_loaded(&self, file: FileId) -> bool {
+        match self.manifests.files[&file] {
+            Version::Stamp(stamp) => stamp == self.db.stamp(file),
+            Version::Contents(digest) => digest == self.db.digest(file),
+            Version::Presence(exists) => exists == self.db.stamp(file).is_some(),
+            Version::Listing(digest) => digest == self.listing_digest(file),
+        }
+    }
+
+    pub fn is_manifest_outdated(&mut self) -> bool {
+        if !std::mem::take(&mut self.manifests.suspects).into_iter().all(|file| self.is_as_loaded(file)) {
+            self.manifests.loaded = None;
+            self.edits += 1;
+        }
+        self.manifests.loaded.is_none()
+    }
+
     /// Says whether the manifest was read anew.
-    pub fn load(&mut self, name: &BString) -> Result<bool, String> {
-        let is_unchanged = |file: &FileId| match self.manifests.files[file] {
-            (_, Some(digest)) => digest == self.db.digest(*file),
-            (stamp, None) => stamp == self.db.stamp(*file),
-        };
-        let is_current =
-            self.manifests.loaded.as_ref() == Some(name) && self.manifests.suspects.iter().all(is_unchanged);
-        self.manifests.suspects.clear();
-        if is_current {
+    pub fn load(&mut self, context: &Context) -> Result<bool, String> {
+        let variables =
+            context.environment.only(if context.profile.is_some() { toml::VARIABLES } else { &[] });
+        let name = Some((context.manifest.clone(), context.profile.clone(), variables));
+        if !self.is_manifest_outdated() && self.manifests.loaded == name {
             return Ok(false);
         }
         self.manifests.loaded = None;
-        let mut files = FxHashMap::default();
-        let graph = ninja::parse(&self.db.paths, name, &mut |file| {
-            let (stamp, time) = (self.db.stamp(file), now());
-            let text = self.read_manifest(file)?;
-            files.insert(file, (stamp, stamp.filter(|stamp| stamp.is_racy(time)).map(|_| Digest::of(&text))));
-            Ok(text)
-        })?;
+        let (graph, files) = match &context.profile {
+            Some(profile) => self.load_toml(context, profile)?,
+            None => {
+                let mut files = FxHashMap::default();
+                let graph = ninja::parse(&self.db.paths, &context.manifest, &mut |file| {
+                    let (stamp, time) = (self.db.stamp(file), now());
+                    self.read_manifest(file)
+                        .inspect(|text| _ = files.insert(file, Version::of(stamp, time, text)))
+                })?;
+                (graph, files)
+            }
+        };
         let mut dyndeps = FxHashMap::<FileId, Dyndep>::default();
         for (file, action) in graph.actions.iter().filter_map(|action| Some((action.dyndep?, action.id()))) {
             dyndeps.entry(file).or_default().users.push(action);
         }
-        self.manifests = Manifests { loaded: Some(name.clone()), files, suspects: Vec::new(), dyndeps };
+        self.manifests = Manifests { loaded: name, files, suspects: FxHashSet::default(), dyndeps };
         self.graph = graph;
         self.index.reset();
         Ok(true)

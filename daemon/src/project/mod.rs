@@ -6,10 +6,13 @@ mod cause;
 mod decide;
 mod history;
 mod index;
+mod indices;
 mod manifest;
+mod names;
 mod opaque;
 mod preambles;
 mod skip;
+mod toml;
 mod understood;
 
 use std::path::PathBuf;
@@ -25,15 +28,15 @@ use rbuild_protocol::{AsPath, Context};
 pub use skip::Skip;
 pub use understood::{Origin, Produced, equivalent_key};
 
-use crate::files::{Change, Owner, Stamp, Wake, Watcher};
+use crate::files::{Change, Kind, Owner, Stamp, Wake, Watcher};
 use crate::graph::{ActionId, FileId, Graph};
 use crate::query::{Database, Interest};
-use crate::services::{Disk, Services};
+use crate::services::{Disk, Services, Witnessed};
 use crate::store::journal::Journal;
 
-/// A directory with no more actions than this is not watched until it is built again: CMake makes
-/// hundreds that never are.
-const FEW_ACTIONS: usize = 8;
+/// A directory with one unit and no more actions than this is not watched until it is built again: CMake
+/// makes hundreds that never are.
+const FEW_ACTIONS: usize = 32;
 
 pub struct Project {
     pub db: Database,
@@ -46,10 +49,10 @@ pub struct Project {
     home: PathBuf,
     /// It has no manifest, and serves `rbuild cc`.
     pub is_launcher: bool,
-    /// The contexts that some unit has compiled in silence.
-    pub witnessed: rustc_hash::FxHashSet<u64>,
-    /// A file that the build does not write has changed since this was last cleared.
-    pub has_news: bool,
+    pub witnessed: Arc<Witnessed>,
+    pub indices: indices::Indices,
+    /// Counts the changes to files that the build does not write.
+    pub edits: u64,
     pub compiled_ahead: rustc_hash::FxHashSet<ActionId>,
     disk: Arc<Disk>,
     preambles: preambles::Preambles,
@@ -69,27 +72,26 @@ impl Project {
         let owner = Owner::of(root.as_path(), 0o022);
         let db = Database::new(root, services);
         let journal = Journal::load(&home, &db.paths, &db);
-        let (graph, context, witnessed, has_news, compiled_ahead, disk, preambles, manifests, index, log) =
-            Default::default();
         Self {
+            builds: journal.last_build.min(1),
             db,
-            graph,
             journal,
             owner,
-            context,
             home,
             is_launcher,
-            witnessed,
-            has_news,
-            compiled_ahead,
-            disk,
-            preambles,
-            manifests,
-            index,
-            log,
-            doubts_all: false,
-            builds: 0,
             wake,
+            graph: Graph::default(),
+            context: None,
+            witnessed: Arc::default(),
+            indices: Default::default(),
+            edits: 0,
+            compiled_ahead: Default::default(),
+            disk: Arc::default(),
+            preambles: Default::default(),
+            manifests: Default::default(),
+            index: Default::default(),
+            log: Default::default(),
+            doubts_all: false,
         }
     }
 
@@ -141,7 +143,7 @@ impl Project {
     }
 
     pub fn is_throwaway(&self) -> bool {
-        self.builds <= 1 && self.graph.actions.len() <= FEW_ACTIONS
+        self.builds <= 1 && self.graph.actions.len() <= FEW_ACTIONS && self.units().nth(1).is_none()
     }
 
     fn watch_if_worthwhile(&mut self) {
@@ -184,7 +186,12 @@ impl Project {
             if self.db.interest(change.file) != Interest::None {
                 self.disk = Arc::default();
             }
-            self.has_news |= self.graph.producer(change.file).is_none() && change.before != change.stamp;
+            let is_folder = [change.before, change.stamp]
+                .iter()
+                .all(|stamp| stamp.is_some_and(|stamp| stamp.kind == Kind::Folder));
+            let is_written = self.db.is_output(change.file)
+                || self.graph.producer(change.file).is_some_and(|action| !action.is_phony());
+            self.edits += u64::from(change.before != change.stamp && !is_written && !is_folder);
             self.manifests.notice(change.file);
             self.index.unsettle_users(&self.graph, change.file, came_or_went);
         }

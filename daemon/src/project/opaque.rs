@@ -22,7 +22,7 @@ pub struct Snapshot {
 
 impl Project {
     /// What an opaque command sees of a file.
-    pub(super) fn identity(&self, file: FileId) -> Digest {
+    pub fn identity(&self, file: FileId) -> Digest {
         let producer =
             self.graph.producer(file).filter(|producer| producer.is_phony() || producer.outputs[0] == file);
         if let Some(signal) = producer.and_then(|producer| self.index.states[producer.id().0].signal) {

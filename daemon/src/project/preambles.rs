@@ -113,7 +113,7 @@ impl Project {
     /// A unit that warned is compiled plainly, since any diagnostic sends it back to the plain command.
     pub fn preamble_for(&mut self, id: ActionId, task: Task, context: &Context) -> Option<Arc<Preamble>> {
         self.collect_preambles();
-        if self.preambles.ready.is_empty() || self.journal.get(id).is_some_and(|record| record.warned) {
+        if self.preambles.ready.is_empty() || self.journal.get(id).is_some_and(|record| record.warned()) {
             return None;
         }
         let (unit, _) = self.tolerates_preamble(task, context)?;
@@ -168,7 +168,7 @@ impl Project {
                 continue;
             };
             let is_worthwhile =
-                self.journal.get(id).is_some_and(|record| !record.warned) && self.cause(id, task).is_none();
+                self.journal.get(id).is_some_and(|record| !record.warned()) && self.cause(id, task).is_none();
             let edited = self.preambles.edited_headers.clone();
             let has_one = self
                 .preamble_for(id, task, context)

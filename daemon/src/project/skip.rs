@@ -1,7 +1,6 @@
 //! Whether an edit to a unit's files can leave its object as it is.
 
 use std::fmt;
-use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use rbuild_protocol::Context;
@@ -15,7 +14,7 @@ use crate::cc::toolchain::Family;
 use crate::digest::KeyBuilder;
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Shape, Task, UnitShape};
-use crate::services::{Earlier, Replay, Services, Verdict, is_system_file};
+use crate::services::{Case, Earlier, Replay, Verdict, is_system_file};
 
 /// Older ones number private symbols by all declarations, used or not, or cannot be asked for their built-ins.
 const OLDEST_COMPILER: u32 = 10;
@@ -56,20 +55,6 @@ impl fmt::Display for NotSkipped {
             Self::OtherChange => formatter.write_str("more changed than the text of its files"),
             Self::OwnTokens => formatter.write_str("the tokens of its own source changed"),
         }
-    }
-}
-
-/// A unit for a worker to judge.
-pub struct Case {
-    replay: Replay,
-    source: Arc<[u8]>,
-    files: Vec<Earlier>,
-    is_exact: bool,
-}
-
-impl Case {
-    pub fn judge(&self, services: &Services) -> Result<Verdict, String> {
-        self.replay.judge(services, &self.source, &self.files, self.is_exact)
     }
 }
 
@@ -158,7 +143,7 @@ impl Project {
         };
         let refusal = self.obstacle(task, unit).or(match () {
             _ if context.settings.disabled.skip => Some(NotSkipped::Disabled),
-            _ if record.warned => Some(NotSkipped::Warned),
+            _ if record.warned() => Some(NotSkipped::Warned),
             _ if edited.iter().any(|&file| is_system_file(&self.db.paths.get(file))) => {
                 Some(NotSkipped::SystemHeader)
             }
@@ -203,7 +188,12 @@ impl Project {
                 return Err(NotSkipped::OwnTokens);
             }
         }
-        // A header that has gone may be one that is no longer included, but its old text cannot be found.
+        self.case(id, unit).map(|case| Skip::Judge(Box::new(case))).ok_or(NotSkipped::OtherChange)
+    }
+
+    /// None if one of the unit's files has gone, so that its place cannot be told.
+    pub(super) fn case(&self, id: ActionId, unit: &UnitShape) -> Option<Case> {
+        let (db, record) = (&self.db, self.journal.get(id)?);
         let file = |(file, was)| {
             Some(Earlier {
                 path: db.paths.get(file),
@@ -212,13 +202,14 @@ impl Project {
                 is: db.digest(file),
             })
         };
-        let files = versions().map(file).collect::<Option<_>>().ok_or(NotSkipped::OtherChange)?;
-        Ok(Skip::Judge(Box::new(Case {
+        Some(Case {
+            files: self.journal.versions(&record.discovered).map(file).collect::<Option<_>>()?,
             replay: self.replay(unit),
             source: db.paths.get(unit.source),
-            files,
             is_exact: unit.lists_all,
-        })))
+            index: self.indices.get(id, record.key),
+            witnessed: self.witnessed.clone(),
+        })
     }
 
     /// The files that the unit reads after a harmless edit. None if they have changed again, or if a

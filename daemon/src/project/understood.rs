@@ -231,6 +231,9 @@ impl Project {
         let others = self.graph[id].outputs.iter().filter(|output| !written.contains(output));
         let outputs = written.iter().chain(others).map(|&file| (file, db.digest(file))).collect();
         let key = key.map_or(Digest::ABSENT, |key| self.recorded_key(id, task, key));
+        if !self.is_launcher {
+            self.indices.want(id);
+        }
         let versions = [query::known_inputs(db, task), self.discovered_versions(task, discovered), outputs];
         self.remember(id, task, Record { key, recipe: query::recipe(db, task), ..record }, versions);
     }

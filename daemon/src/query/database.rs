@@ -131,6 +131,10 @@ impl Database {
         self.slots.borrow_mut()[file].is_output = true;
     }
 
+    pub fn is_output(&self, file: FileId) -> bool {
+        self.slots.borrow()[file].is_output
+    }
+
     pub fn interest(&self, file: FileId) -> Interest {
         self.slots.borrow()[file].interest
     }

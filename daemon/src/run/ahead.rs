@@ -7,8 +7,9 @@ use std::sync::Arc;
 use rbuild_protocol::{AsPath, BuildOptions, Context, Exit, Job, JobId, Process, Reply, Report, path_bytes};
 use rustix::process::Signal;
 
-use super::build::{Build, Claims, Flight, Phase};
+use super::build::{Build, Claims};
 use super::channel::{Client, ClientId, Mailbox};
+use super::flight::{Flight, Phase};
 use super::job::{self, Harvest};
 use super::plan::{Effect, PlanError};
 use crate::cc::command::Recognised;
@@ -64,6 +65,7 @@ impl Build {
     pub fn ahead(project: &Project, context: Arc<Context>, last: &BuildOptions, mailbox: Mailbox) -> Self {
         let options = BuildOptions {
             targets: last.targets.clone(),
+            takes_any_file: last.takes_any_file,
             jobs: (Workers::cores() / 2).max(1),
             ..BuildOptions::default()
         };

@@ -3,8 +3,9 @@
 use std::fs;
 use std::time::Instant;
 
-use super::build::{Build, Claims, Flight, Phase};
+use super::build::{Build, Claims};
 use super::channel::Done;
+use super::flight::{Flight, Phase};
 use crate::cc::archiver;
 use crate::cc::command::{Recognised, file_name};
 use crate::files::HASH_LIMIT;

@@ -4,27 +4,23 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bstr::BString;
-use rbuild_protocol::{BuildOptions, Context, JobId, Level, Outcome, Reply, Step, StepKind, Summary};
+use rbuild_protocol::{BuildOptions, Context, JobId, Level, Outcome, Reply, Summary};
 use rustc_hash::FxHashMap;
 
 use super::channel::{Client, ClientId, Mailbox};
-use super::finish::Product;
-use super::job::Harvest;
+use super::flight::Flight;
 use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
 use super::sharing::Sharing;
 use super::skipping::Witnesses;
-use crate::digest::Digest;
 use crate::graph::paths::canonical;
 use crate::graph::{ActionId, FileId};
-use crate::project::{Cause, Decision, Found, Origin, Preamble, Project, Snapshot};
-use crate::query::{self, Shape, Task};
-use crate::services::{Slot, Verdict};
-use crate::store::journal::Record;
+use crate::project::{Cause, Decision, Project};
+use crate::query::Task;
 
 const MOST_REGENERATIONS: u32 = 100;
 /// After deciding for this long, start what can be started and look at the mail.
-const DECIDING_TIME: Duration = Duration::from_millis(10);
+const DECIDING_TIME: Duration = Duration::from_millis(20);
 
 /// The actions that some build of this workspace is working on, with the job if one is running.
 pub type Claims = FxHashMap<ActionId, (ClientId, Option<JobId>)>;
@@ -38,71 +34,6 @@ enum Stage {
     Targets,
     /// The one compile of `rbuild cc`.
     Call(ActionId),
-}
-
-pub(super) enum Phase {
-    Queued,
-    Running(Running),
-    Collecting(Origin, Record, BString),
-    Restoring(Found),
-    Archiving(Origin),
-    Judging(Origin),
-    /// Its object would be the same, but the edit must first be seen to compile in silence.
-    AwaitingWitness(Origin, Verdict),
-}
-
-pub(super) struct Running {
-    pub slot: Option<Slot>,
-    pub pool: Option<u32>,
-    pub kill_target: Option<i32>,
-    pub origin: Origin,
-    /// With the files that the action last read.
-    pub key: Digest,
-    pub since: Instant,
-    pub snapshot: Snapshot,
-    pub harvest: Harvest,
-}
-
-/// An action that is being brought up to date.
-pub(super) struct Flight {
-    pub task: Task,
-    pub cause: Cause,
-    /// More that `rbuild why` should say.
-    pub remarks: Vec<String>,
-    pub phase: Phase,
-    /// The record on which the decision rested.
-    pub record: Option<Arc<Record>>,
-    /// The link is there, and its post-build steps are next.
-    pub linked: Option<Product>,
-    pub began: Option<Instant>,
-    /// The contexts that a silent compile of this unit vouches for, while its key is this one.
-    pub proves: (Vec<u64>, Digest),
-    /// A shortcut has been tried, and only the plain command will do.
-    pub must_be_plain: bool,
-    /// With this preamble the compiler complained. If it does not without, the preamble is at fault.
-    pub suspect: Option<Arc<Preamble>>,
-    /// It has gone to the back of the queue once, to wait for a preamble.
-    pub has_waited: bool,
-}
-
-impl Flight {
-    pub fn new(project: &Project, id: ActionId, task: Task, cause: Cause) -> Self {
-        let (remarks, linked, began, proves, must_be_plain, suspect, has_waited) = Default::default();
-        let record = project.journal.get(id).cloned();
-        Self {
-            task,
-            cause,
-            remarks,
-            phase: Phase::Queued,
-            record,
-            linked,
-            began,
-            proves,
-            must_be_plain,
-            suspect,
-            has_waited,
-        }
-    }
 }
 
 pub struct Build {
@@ -129,48 +60,36 @@ pub struct Build {
     pub(super) memory: Option<u64>,
     /// A result in the cache was found to be in place already.
     pub(super) has_kept_outputs: bool,
+    /// The wanted actions that had warnings when the build began.
+    warned: Vec<ActionId>,
     stage: Stage,
     has_waited_for_writes: bool,
 }
 
 impl Build {
     pub fn new(client: Client, context: Arc<Context>, options: BuildOptions, mailbox: Mailbox) -> Self {
-        let (
-            plan,
-            queue,
-            flights,
-            jobs,
-            parked,
-            witnesses,
-            sharing,
-            is_ahead,
-            call,
-            has_kept_outputs,
-            summary,
-        ) = Default::default();
-        let (number, since, memory, stage, has_waited_for_writes) =
-            (0, Instant::now(), None, Stage::Waiting, false);
         Self {
             client,
             context,
             options,
             mailbox,
-            plan,
-            queue,
-            flights,
-            jobs,
-            parked,
-            witnesses,
-            sharing,
-            is_ahead,
-            call,
-            has_kept_outputs,
-            summary,
-            number,
-            since,
-            memory,
-            stage,
-            has_waited_for_writes,
+            plan: Plan::default(),
+            queue: Queue::default(),
+            flights: FxHashMap::default(),
+            jobs: FxHashMap::default(),
+            parked: Vec::new(),
+            witnesses: Witnesses::default(),
+            sharing: Sharing::default(),
+            is_ahead: false,
+            call: None,
+            summary: Summary::default(),
+            number: 0,
+            since: Instant::now(),
+            memory: None,
+            has_kept_outputs: false,
+            warned: Vec::new(),
+            stage: Stage::Waiting,
+            has_waited_for_writes: false,
         }
     }
 
@@ -186,6 +105,7 @@ impl Build {
     pub fn start(&mut self, project: &mut Project, claims: &mut Claims) {
         (self.number, self.since, self.stage) =
             (project.journal.last_build + 1, Instant::now(), Stage::Targets);
+        self.summary.edits = project.edits;
         let planned = match self.call.clone() {
             Some(words) => self.plan_call(project, words),
             None if self.is_ahead => self.plan_targets(project),
@@ -201,7 +121,7 @@ impl Build {
         if regenerations == MOST_REGENERATIONS {
             return Err(format!("manifest '{name}' still dirty after {MOST_REGENERATIONS} tries, perhaps system time is not set").into());
         }
-        if project.load(name)? {
+        if project.load(&self.context)? {
             project.sync();
         }
         for &target in &project.graph.self_references {
@@ -237,10 +157,22 @@ impl Build {
 
     fn plan_targets(&mut self, project: &mut Project) -> Result<(), PlanError> {
         self.stage = Stage::Targets;
-        let targets = project
-            .graph
-            .targets(&project.db.paths, &self.options.targets)
-            .inspect_err(|_| self.summary.wrong_call = true)?;
+        let targets = match &self.options.targets[..] {
+            names @ [_, ..] if self.options.takes_any_file => {
+                names.iter().map(|name| project.target(&self.context, name)).collect()
+            }
+            names => project.graph.targets(&project.db.paths, names),
+        };
+        let targets = targets.inspect_err(|_| self.summary.wrong_call = true)?;
+        if self.options.recalls_warnings && !project.journal.warned.is_empty() {
+            self.warned = project
+                .graph
+                .needed_by(&targets)
+                .into_iter()
+                .filter(|id| project.journal.warned.contains(id))
+                .collect();
+        }
+        self.summary.edits = project.edits;
         self.summary.worked = false;
         self.plan.progress = Default::default();
         self.plan.want(project, &targets)
@@ -274,6 +206,7 @@ impl Build {
         {
             self.decide(project, claims, next.action)?;
         }
+        self.start_judging(project);
         self.call_witnesses(project)?;
         self.launch_jobs(project, claims)?;
         if !self.has_given_up() && !self.plan.ready.is_empty() {
@@ -322,6 +255,16 @@ impl Build {
 
     pub(super) fn conclude(&mut self, project: &mut Project) {
         project.cancel_shared_preambles();
+        for id in self.warned.drain(..) {
+            if let Some(record) =
+                project.journal.get(id).filter(|record| record.build != self.number && !record.failed)
+            {
+                self.client.send(Reply::Recalled {
+                    output: project.db.paths.get(id.0)[..].into(),
+                    text: record.warnings.clone(),
+                });
+            }
+        }
         let faults = project
             .flush()
             .err()
@@ -340,6 +283,8 @@ impl Build {
         error: PlanError,
     ) {
         self.client.note(level, error.message);
+        self.summary.edits =
+            self.summary.edits.max(if self.plan.progress.started == 0 { project.edits } else { 0 });
         if let Some(action) = error.action.and_then(|action| project.graph.get(action))
             && let Some(place) = project.place(action)
         {
@@ -441,61 +386,5 @@ impl Build {
         project.conclude(id, is_current);
         self.plan.finish(id, effect, was_a_step);
         project.graph[id].outputs.clone().into_iter().try_for_each(|output| Ok(project.load_dyndep(output)?))
-    }
-
-    fn step(&self, project: &Project, id: ActionId, task: Task, with_command: bool) -> Step {
-        let (db, action) = (&project.db, &project.graph[id]);
-        let description = project.graph.text(&db.paths, action, "description");
-        let shows_command = with_command || self.options.verbose || description.is_empty();
-        Step {
-            id: id.0.number(),
-            kind: match query::shape(db, task) {
-                Shape::Unit(_) => StepKind::Compile,
-                Shape::Archive(_) => StepKind::Archive,
-                Shape::Link(_) => StepKind::Link,
-                Shape::Opaque => StepKind::Command,
-            },
-            command: if shows_command { task.fields(db).command.clone() } else { BString::default() },
-            outputs: action.outputs.iter().map(|&output| db.paths.get(output)[..].into()).collect(),
-            console: action.uses_console(),
-            description,
-        }
-    }
-
-    pub(super) fn begin(&mut self, project: &Project, id: ActionId, task: Task, cause: &Cause) {
-        if self.options.explain {
-            let rebuilt =
-                self.input_with(project, id, |effect| effect != Effect::None).map(Cause::Prerequisite);
-            self.client.note(Level::Explain, project.explain(rebuilt.as_ref().unwrap_or(cause)));
-        }
-        self.plan.progress.started += 1;
-        self.client
-            .send(Reply::Began { step: self.step(project, id, task, false), progress: self.plan.progress });
-    }
-
-    pub(super) fn end(
-        &mut self,
-        project: &Project,
-        id: ActionId,
-        task: Task,
-        outcome: Outcome,
-        output: BString,
-    ) {
-        let step = self.step(project, id, task, matches!(outcome, Outcome::Failed(_)));
-        let summary = &mut self.summary;
-        summary.worked = true;
-        *match (outcome, step.kind) {
-            (Outcome::Failed(_), _) => &mut summary.failed,
-            (Outcome::Restored, _) => &mut summary.restored,
-            (Outcome::Unaffected, _) => &mut summary.unaffected,
-            (Outcome::Ran, StepKind::Compile) => &mut summary.compiled,
-            (Outcome::Ran, StepKind::Archive) => &mut summary.archived,
-            (Outcome::Ran, StepKind::Link) => &mut summary.linked,
-            (Outcome::Ran, StepKind::Command) => &mut summary.ran,
-        } += 1;
-        let mut progress = self.plan.count_step(id);
-        progress.started = progress.started.max(progress.finished);
-        self.plan.progress = progress;
-        self.client.send(Reply::Ended { step, progress, outcome, output });
     }
 }

@@ -20,11 +20,12 @@ pub struct Client {
     replies: UnboundedSender<Reply>,
     /// Held until the client has its answer.
     busy: Option<Busy>,
+    is_finished: bool,
 }
 
 impl Client {
     pub fn new(id: ClientId, replies: UnboundedSender<Reply>, busy: Busy) -> Self {
-        Self { id, replies, busy: Some(busy) }
+        Self { id, replies, busy: Some(busy), is_finished: false }
     }
 
     pub fn send(&self, reply: Reply) {
@@ -39,8 +40,14 @@ impl Client {
         text.chunks(1 << 20).for_each(|chunk| self.send(Reply::Text(chunk.into())));
     }
 
+    /// The client is only waiting, which is no work.
+    pub fn stand_by(&mut self) {
+        self.busy = None;
+    }
+
     pub fn finish(&mut self, summary: Summary) {
-        if self.busy.take().is_some() {
+        self.stand_by();
+        if !std::mem::replace(&mut self.is_finished, true) {
             self.send(Reply::Done(summary));
         }
     }
@@ -51,7 +58,7 @@ impl Client {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.busy.is_none()
+        self.is_finished
     }
 }
 

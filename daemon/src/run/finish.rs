@@ -6,8 +6,9 @@ use std::time::Instant;
 use bstr::{BString, ByteSlice};
 use rbuild_protocol::{Exit, JobId, Level, Outcome, Summary};
 
-use super::build::{Build, Claims, Flight, Phase, Running};
+use super::build::{Build, Claims};
 use super::channel::Done;
+use super::flight::{Flight, Phase, Running};
 use super::plan::{Effect, PlanError};
 use crate::digest::Digest;
 use crate::files::{Stamp, now};
@@ -64,7 +65,6 @@ impl Build {
     }
 
     pub fn worker_done(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, done: Done) {
-        self.witnesses.judging -= usize::from(matches!(done, Done::Judged(_)));
         let result = match (self.land(project, claims, id), done) {
             (Some((flight, Phase::Collecting(origin, record, output))), Done::Collected(produced)) => {
                 self.collected(project, id, flight, (origin, record, output), produced)
@@ -112,6 +112,8 @@ impl Build {
     fn fail(&mut self, project: &mut Project, id: ActionId, flight: &Flight, code: i32, output: BString) {
         project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
         project.record_failure(id, self.story(project, flight, "failed; it was run"), self.number);
+        // So that mending one of its headers counts as an edit, though it may never have compiled.
+        project.possible_headers(id);
         self.summary.code = code;
         self.witnesses.discredit(&flight.proves.0);
         self.end(project, id, flight.task, Outcome::Failed(code), output);
@@ -172,7 +174,7 @@ impl Build {
         let record = Record {
             milliseconds,
             peak_memory: exit.peak_memory,
-            warned: !output.is_empty(),
+            warnings: if project.is_opaque(task) { BString::default() } else { kept_warnings(&output) },
             provenance: Provenance {
                 used_preamble: harvest.preamble.is_some(),
                 is_equivalent: harvest.preamble.as_ref().is_some_and(|preamble| preamble.is_equivalent),
@@ -317,7 +319,7 @@ impl Build {
         let record = Record {
             milliseconds: result.milliseconds,
             peak_memory: result.peak_memory,
-            warned: !result.diagnostics.is_empty(),
+            warnings: kept_warnings(&result.diagnostics),
             provenance: result.provenance,
             story: self.story(project, &flight, deed).into(),
             build: self.number,
@@ -392,6 +394,11 @@ impl Build {
         let is_current = project.cause(id, flight.task).is_none();
         self.complete(project, id, effect, is_current, true)
     }
+}
+
+/// The journal is read at every start, and no editor needs more than this.
+fn kept_warnings(output: &[u8]) -> BString {
+    output[..output.len().min(64 << 10)].into()
 }
 
 fn own_outputs(project: &mut Project, flight: &Flight, stamps: impl Iterator<Item = Option<Stamp>>) {

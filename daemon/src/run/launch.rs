@@ -7,8 +7,9 @@ use rbuild_protocol::{JobId, Level, Process, Reply, Summary, system};
 use rustix::process::{Pid, Signal};
 
 use super::ahead;
-use super::build::{Build, Claims, Flight, Phase, Running};
+use super::build::{Build, Claims};
 use super::channel::Done;
+use super::flight::{Flight, Phase, Running};
 use super::job::{self, Harvest};
 use super::plan::PlanError;
 use crate::digest::Digest;
@@ -194,6 +195,7 @@ impl Build {
     /// Ends the running jobs and removes what they half wrote. Flights that a worker holds stay until
     /// it reports, so that the next build does not race it.
     pub(super) fn stop_jobs(&mut self, project: &mut Project, claims: &mut Claims) {
+        self.start_judging(project);
         let stopped: Vec<_> = self
             .flights
             .extract_if(|_, flight| {

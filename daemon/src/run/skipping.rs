@@ -6,24 +6,23 @@ use std::fs::File;
 use rbuild_protocol::Outcome;
 use rustc_hash::FxHashSet;
 
-use super::build::{Build, Claims, Flight, Phase};
+use super::build::{Build, Claims};
 use super::channel::Done;
 use super::finish::Product;
+use super::flight::{Flight, Phase};
 use super::plan::PlanError;
-use crate::cc::outline::RULES_VERSION;
+use crate::cc::outline::{Index, RULES_VERSION};
 use crate::files::Opened;
 use crate::graph::{ActionId, FileId};
 use crate::project::{Origin, Project, Skip};
 use crate::query;
-use crate::services::Verdict;
+use crate::services::{Case, Verdict};
 use crate::store::journal::Record;
 use crate::store::{ActionResult, Provenance};
 
-const MOST_WITNESSED: usize = 1_000_000;
-
 #[derive(Default)]
 pub struct Witnesses {
-    pub judging: usize,
+    unjudged: Vec<(ActionId, Box<Case>)>,
     awaiting: Vec<ActionId>,
     /// Contexts whose witness failed or warned, so that every unit must speak for itself.
     doubted: FxHashSet<u64>,
@@ -49,21 +48,19 @@ impl Build {
             Skip::SameTokens => {
                 let (origin, files) =
                     (project.origin(flight.task), flight.task.discovered(&project.db).to_vec());
+                let index = flight.record.as_ref().and_then(|record| project.indices.get(id, record.key));
                 return self.skip(
                     project,
                     id,
                     flight,
-                    (origin, Some(files)),
+                    (origin, Some(files), index),
                     "only comments and blank space changed, and no token moved",
                 );
             }
             Skip::Judge(case) => {
                 flight.proves.1 = query::key(&project.db, flight.task).digest;
                 flight.phase = Phase::Judging(project.origin(flight.task));
-                self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
-                    Done::Judged(case.judge(services))
-                });
-                self.witnesses.judging += 1;
+                self.witnesses.unjudged.push((id, case));
                 claims.insert(id, (self.client.id, None));
                 self.flights.insert(id, flight);
                 return Ok(());
@@ -97,25 +94,33 @@ impl Build {
         self.enqueue_unless_over(project, id, flight);
     }
 
-    /// Waits until all units are judged, so that the quickest to compile can be the witnesses.
+    /// The quickest to compile are judged first, and so become the witnesses.
+    pub(super) fn start_judging(&mut self, project: &Project) {
+        self.witnesses
+            .unjudged
+            .sort_by_key(|(id, _)| project.journal.get(*id).map(|record| record.milliseconds));
+        for (id, case) in self.witnesses.unjudged.drain(..) {
+            self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
+                Done::Judged(case.judge(services))
+            });
+        }
+    }
+
     pub(super) fn call_witnesses(&mut self, project: &mut Project) -> Result<(), PlanError> {
-        if self.witnesses.awaiting.is_empty()
-            || self.witnesses.judging > 0
-            || !self.plan.ready.is_empty()
-            || self.has_given_up()
-        {
+        if self.witnesses.awaiting.is_empty() || self.has_given_up() {
             return Ok(());
         }
         let mut awaiting = std::mem::take(&mut self.witnesses.awaiting);
         awaiting.sort_by_key(|&id| project.journal.get(id).map(|record| record.milliseconds));
-        let mut promised: FxHashSet<u64> =
-            self.flights.values().flat_map(|flight| &flight.proves.0).copied().collect();
+        let is_open = |id| matches!(&self.flights.get(id), Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) if !verdict.contexts.is_empty());
+        let compiles = awaiting.iter().any(is_open).then(|| self.flights.values()).into_iter().flatten();
+        let mut promised: FxHashSet<u64> = compiles.flat_map(|flight| &flight.proves.0).copied().collect();
         for id in awaiting {
             let Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) = self.flights.get_mut(&id)
             else {
                 continue;
             };
-            verdict.contexts.retain(|context| !project.witnessed.contains(context));
+            verdict.contexts = project.witnessed.unseen(std::mem::take(&mut verdict.contexts));
             let will_be_seen =
                 |context| promised.contains(context) && !self.witnesses.doubted.contains(context);
             if !verdict.contexts.is_empty() && verdict.contexts.iter().all(will_be_seen) {
@@ -133,7 +138,7 @@ impl Build {
                     project,
                     id,
                     flight,
-                    (origin, files),
+                    (origin, files, Some(verdict.index)),
                     "nothing that it uses changed, and no position that reaches its object",
                 )?;
             } else {
@@ -152,11 +157,8 @@ impl Build {
     /// The unit has been compiled, and is not yet recorded.
     pub(super) fn testify(&mut self, project: &mut Project, flight: &Flight, was_silent: bool) {
         let (contexts, key) = &flight.proves;
-        if project.witnessed.len() > MOST_WITNESSED {
-            project.witnessed.clear();
-        }
         match was_silent && !contexts.is_empty() && query::key(&project.db, flight.task).digest == *key {
-            true => project.witnessed.extend(contexts),
+            true => project.witnessed.add(contexts.iter().copied()),
             false => self.witnesses.discredit(contexts),
         }
     }
@@ -166,7 +168,7 @@ impl Build {
         project: &mut Project,
         id: ActionId,
         flight: Flight,
-        (origin, files): (Origin, Option<Vec<FileId>>),
+        (origin, files, index): (Origin, Option<Vec<FileId>>, Option<Index>),
         reason: &str,
     ) -> Result<(), PlanError> {
         let task = flight.task;
@@ -184,6 +186,10 @@ impl Build {
             self.enqueue(project, id, flight);
             return Ok(());
         };
+        index
+            .into_iter()
+            .filter(|_| !self.is_ahead)
+            .for_each(|index| project.indices.put(id, key.digest, index));
         let provenance = Provenance { skipped: Some(RULES_VERSION), ..last.provenance };
         let (db, outputs) = (&project.db, query::shape(&project.db, task).outputs());
         // None if a file that is there cannot be opened.

@@ -58,7 +58,7 @@ impl Verification {
     }
 
     pub fn start(&mut self, project: &mut Project) {
-        let targets = project.load(&self.context.manifest).and_then(|_| match &self.options.targets[..] {
+        let targets = project.load(&self.context).and_then(|_| match &self.options.targets[..] {
             [] => project.graph.roots(),
             names => project.graph.targets(&project.db.paths, names),
         });

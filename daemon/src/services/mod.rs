@@ -1,5 +1,6 @@
 //! What all workspaces of a daemon share.
 
+mod judge;
 mod preamble;
 mod replay;
 mod slots;
@@ -10,8 +11,9 @@ mod workers;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use judge::{Case, Earlier, Verdict, Witnessed};
 pub use preamble::{Made, Order, Trial, preamble_flags};
-pub use replay::{Disk, Earlier, Replay, Verdict};
+pub use replay::{Disk, Replay};
 pub use slots::{Slot, Slots};
 pub use sources::{Sources, is_system_file};
 pub use toolchains::Toolchains;

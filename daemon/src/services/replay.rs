@@ -3,15 +3,15 @@
 use std::io::Write;
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use parking_lot::{Mutex, RwLock};
 use rbuild_protocol::{AsPath, Environment, Job, path_bytes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Services;
-use crate::cc::outline::{Outline, Traits, compare};
+use crate::cc::outline::{Outline, Traits};
 use crate::cc::preprocess::{
-    Dialect, Preprocessor, Result, Source, Storage, Unit, mix, question_script, read_answers,
+    Dialect, Preprocessor, Result, Source, Storage, Unit, question_script, read_answers,
 };
 use crate::cc::search::SearchPath;
 use crate::digest::Digest;
@@ -19,7 +19,6 @@ use crate::files::{HASH_LIMIT, Kind, Stamp};
 use crate::graph::paths::join;
 use crate::store::Shelf;
 
-type Identity = (u64, u64);
 const MOST_DIALECTS: usize = 256;
 
 /// Headers as they were when first asked for. It is dropped when one changes.
@@ -48,22 +47,6 @@ pub struct Replay {
     pub command_line: Arc<Source>,
     pub traits: Traits,
     pub disk: Arc<Disk>,
-}
-
-/// A file that a unit read when it was last compiled.
-pub struct Earlier {
-    pub path: Arc<[u8]>,
-    pub identity: Identity,
-    pub was: Digest,
-    pub is: Digest,
-}
-
-pub struct Verdict {
-    pub difference: Option<String>,
-    pub contexts: Vec<u64>,
-    /// The files that the unit now reads and did not, and the reverse.
-    pub added: Vec<(BString, Digest)>,
-    pub removed: Vec<Identity>,
 }
 
 impl Replay {
@@ -185,100 +168,6 @@ impl Replay {
             checksums_files: self.traits.checksums_files,
         }
     }
-
-    /// Judges the edits to a unit's files. `files` is what the compiler read, and has no more than that if
-    /// `is_exact`.
-    pub fn judge(
-        &self,
-        services: &Services,
-        path: &[u8],
-        files: &[Earlier],
-        is_exact: bool,
-    ) -> Result<Verdict> {
-        let mut edited = FxHashMap::default();
-        for file in files.iter().filter(|file| file.was != file.is) {
-            let lexed = services
-                .lexed(file.was, None)
-                .ok_or_else(|| format!("the earlier text of {} is not in the cache", file.path.as_bstr()))?;
-            edited
-                .insert(file.identity, Arc::new(Source { identity: file.identity, digest: file.was, lexed }));
-        }
-        let as_it_was = |source: Arc<Source>| edited.get(&source.identity).cloned().unwrap_or(source);
-        let (open_new, open_old) =
-            (|path: &[u8]| self.open(services, path), |path: &[u8]| self.open(services, path).map(as_it_was));
-        let source = self.read_file(services, path).ok_or("its source has gone")?;
-        self.settle(services, |dialect, questions| {
-            let storage = Storage::default();
-            let units = [
-                self.unit(dialect, path, as_it_was(source.clone()), &open_old),
-                self.unit(dialect, path, source.clone(), &open_new),
-            ];
-            let (old_outline, old) = outline(&units[0], &storage, questions)?;
-            if !questions.is_empty() {
-                return Err(String::new());
-            }
-            let (new_outline, new) = outline(&units[1], &storage, questions)?;
-            let (old, new) = (old.findings, new.findings);
-
-            // The replay is trusted only if it read just what the compiler read.
-            let listed: FxHashMap<Identity, &Earlier> =
-                files.iter().map(|file| (file.identity, file)).collect();
-            let replayed: FxHashSet<Identity> = old
-                .read
-                .iter()
-                .map(|(_, source)| source.identity)
-                .chain(old.tested.iter().copied())
-                .collect();
-            let is_listed = old.read.iter().all(|(_, source)| {
-                listed.get(&source.identity).is_some_and(|file| file.was == source.digest)
-            });
-            let is_replayed = |file: &Earlier| {
-                replayed.contains(&file.identity)
-                    || file.was == file.is && file.path.ends_with(b"/stdc-predef.h")
-            };
-            let is_current = new
-                .read
-                .iter()
-                .all(|(_, source)| listed.get(&source.identity).is_none_or(|file| file.is == source.digest));
-            if !is_listed || !is_current || is_exact && !files.iter().all(is_replayed) {
-                return Err("rbuild's reading of its includes is not the compiler's".into());
-            }
-
-            let mut comparison = compare((&old_outline, &old), (&new_outline, &new), self.traits);
-            if comparison.difference.is_none() && !self.traits.is_clang {
-                let question = |name: &BString| BString::from([b"__has_builtin(", &name[..], b")"].concat());
-                questions.extend(
-                    comparison
-                        .functions
-                        .iter()
-                        .map(question)
-                        .filter(|question| dialect.answer(question).is_none()),
-                );
-                let known =
-                    comparison.functions.iter().find(|name| dialect.answer(&question(name)) != Some(0));
-                comparison.difference =
-                    known.map(|name| format!("the compiler knows `{name}`, and may call it unasked"));
-            }
-            let still_read: FxHashSet<Identity> =
-                new.read.iter().map(|(_, source)| source.identity).collect();
-            let added = new.read.iter().filter(|(_, source)| !listed.contains_key(&source.identity));
-            Ok(Verdict {
-                difference: comparison.difference,
-                contexts: comparison
-                    .contexts
-                    .into_iter()
-                    .map(|context| mix(self.strictness, context))
-                    .collect(),
-                added: added.map(|(path, source)| ((*path).into(), source.digest)).collect(),
-                removed: old
-                    .read
-                    .iter()
-                    .map(|(_, source)| source.identity)
-                    .filter(|identity| !still_read.contains(identity))
-                    .collect(),
-            })
-        })
-    }
 }
 
 pub fn outline<'a>(
@@ -287,7 +176,7 @@ pub fn outline<'a>(
     questions: &mut Vec<BString>,
 ) -> Result<(Outline<'a>, Preprocessor<'a>)> {
     let mut preprocessor = Preprocessor::new(unit, storage)?;
-    let outline = Outline::of(&mut preprocessor, unit.dialect.is_cxx, unit.dialect.is_clang);
+    let outline = Outline::of(&mut preprocessor);
     questions.append(&mut preprocessor.findings.questions);
     Ok((outline?, preprocessor))
 }

@@ -24,7 +24,15 @@ pub struct Sources {
 
 /// Nobody edits these, so their text is not kept and their changes are not analysed.
 pub fn is_system_file(path: &[u8]) -> bool {
-    let folders = ["/usr/include/", "/usr/lib", "/usr/local/include/", "/usr/bin/../", "/lib"];
+    let folders = [
+        "/usr/include/",
+        "/usr/lib/",
+        "/usr/lib64/",
+        "/usr/local/include/",
+        "/usr/bin/../",
+        "/lib/",
+        "/lib64/",
+    ];
     folders.iter().any(|folder| path.starts_with(folder.as_bytes()))
 }
 

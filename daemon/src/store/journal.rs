@@ -4,6 +4,7 @@
 //! a sealed list of entries. Paths and versions are numbered in the order of their entries. Reading
 //! stops at the first batch that is damaged, and what follows is built again.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -38,7 +39,8 @@ pub struct Record {
     pub outputs: Box<[VersionId]>,
     pub milliseconds: u32,
     pub peak_memory: u64,
-    pub warned: bool,
+    /// What the command printed.
+    pub warnings: BString,
     pub provenance: Provenance,
     /// A later attempt failed or was interrupted.
     pub failed: bool,
@@ -80,6 +82,8 @@ pub struct Journal {
     stamp: Option<Stamp>,
     /// The file does not hold all that came before `unwritten`, or holds more.
     damaged: bool,
+    /// The actions whose records have warnings.
+    pub warned: BTreeSet<ActionId>,
     live_records: usize,
     written_records: usize,
     pub last_build: u32,
@@ -191,6 +195,10 @@ impl Journal {
 
     fn keep(&mut self, output: FileId, record: Option<Arc<Record>>) {
         self.last_build = self.last_build.max(record.as_ref().map_or(0, |record| record.build));
+        match record.as_ref().is_some_and(|record| record.warned()) {
+            true => self.warned.insert(ActionId(output)),
+            false => self.warned.remove(&ActionId(output)),
+        };
         self.live_records += usize::from(record.is_some());
         self.live_records -= usize::from(std::mem::replace(&mut self.records[output], record).is_some());
         self.written_records += 1;
@@ -250,6 +258,10 @@ impl Journal {
 }
 
 impl Record {
+    pub fn warned(&self) -> bool {
+        !self.warnings.is_empty()
+    }
+
     fn versions(&self) -> impl Iterator<Item = &VersionId> {
         self.declared.iter().chain(&self.discovered).chain(&self.outputs)
     }

@@ -1,6 +1,7 @@
 //! One build directory: its event loop, which is the only owner of its database.
 
 mod activity;
+mod idle;
 mod lock;
 
 use std::sync::Arc;
@@ -10,16 +11,18 @@ use std::time::{Duration, Instant};
 use activity::Activity;
 use bstr::BString;
 use lock::DirectoryLock;
-use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level, Report};
+use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level, Report, Summary};
 
 use crate::graph::ActionId;
 use crate::inspect;
 use crate::project::Project;
-use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification, bare_compiler};
+use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification};
 use crate::services::Services;
 
 /// Lets a burst of file events end before they are looked at.
-const SETTLING_TIME: Duration = Duration::from_millis(20);
+const SETTLING_TIME: Duration = Duration::from_millis(10);
+/// For `rbuild watch`, where some files give no events.
+const POLLING: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(50);
 const THROWAWAY_LIFE: Duration = Duration::from_secs(5);
 const IDLE_LIFE: Duration = Duration::from_secs(3 * 3600);
@@ -55,6 +58,10 @@ pub struct Workspace {
     context: Option<Arc<Context>>,
     /// Of the latest requested build, for building on save.
     last_build: Option<(Arc<Context>, BuildOptions)>,
+    /// The count of edits that builds have seen, requested or not.
+    edits_built: u64,
+    /// Clients of `rbuild watch`, each with the count of edits that it has seen.
+    listeners: Vec<(Client, u64)>,
     last_request: Instant,
     /// When to do what idle time is for.
     chores_due: Option<Instant>,
@@ -80,6 +87,8 @@ impl Workspace {
             claims: Claims::default(),
             context: None,
             last_build: None,
+            edits_built: 0,
+            listeners: Vec::new(),
             last_request: Instant::now(),
             chores_due: None,
             is_retiring: false,
@@ -113,6 +122,7 @@ impl Workspace {
             // The load average falls without a message.
             _ if !self.activities.iter().all(Activity::is_ahead) => Duration::from_secs(1),
             Some(due) => due.saturating_duration_since(Instant::now()),
+            None if !self.listeners.is_empty() => POLLING,
             None if self.project.is_throwaway() => THROWAWAY_LIFE,
             None => IDLE_CHECK,
         }
@@ -146,6 +156,7 @@ impl Workspace {
                     exits.extend(self.job_exited(client, job, exit))
                 }
                 Message::Report(client, Report::Interrupted) | Message::Gone(client) => {
+                    self.dismiss_listeners(|listener| listener == client);
                     if let Some(activity) = Self::activity(&mut self.activities, client) {
                         activity.interrupt(&mut self.project, &mut self.claims);
                     }
@@ -157,10 +168,11 @@ impl Workspace {
                 )),
                 Message::Wake => drop(self.chores_due.get_or_insert_with(|| Instant::now() + SETTLING_TIME)),
                 Message::CatchUp(inquirer) => inquirers.push(inquirer),
-                Message::Retire => self.is_retiring = self.activities.is_empty(),
+                Message::Retire => self.is_retiring = self.activities.is_empty() && self.listeners.is_empty(),
                 Message::Stop => {
                     self.is_stopping = true;
                     self.project.drop_preambles();
+                    self.dismiss_listeners(|_| true);
                     self.activities
                         .iter_mut()
                         .for_each(|activity| activity.interrupt(&mut self.project, &mut self.claims));
@@ -194,6 +206,13 @@ impl Workspace {
             Command::Verify(options) => self
                 .activities
                 .push(Activity::Verify(Box::new(Verification::new(client, context, options, mailbox)))),
+            Command::AwaitEdit(seen) => {
+                client.stand_by();
+                self.project.count_build();
+                self.project.serve(&context);
+                self.listeners.push((client, seen));
+                self.chores_due = Some(Instant::now());
+            }
             Command::Compile(words) => {
                 let mut build = Build::new(
                     client,
@@ -211,7 +230,8 @@ impl Workspace {
                     false => self.project.attend(&context, true),
                 }
                 if let Err(error) = inspect::answer(&mut self.project, &context, command, &mut client) {
-                    client.fail(Level::Error, error);
+                    client.note(Level::Error, error);
+                    client.finish(Summary { edits: self.project.edits, ..Summary::with_code(1) });
                 }
             }
         }
@@ -266,12 +286,12 @@ impl Workspace {
                 // The holder of the lock may be the build that this one is part of.
                 if self.project.is_launcher || self.lock.acquire(activity.client(), !is_nested) || is_nested {
                     self.project.count_build();
-                    if !is_nested {
-                        self.project.services().last_built.lock().clone_from(&self.project.db.root);
-                    }
                     self.project.attend(activity.context(), is_alone);
                     activity.start(&mut self.project, &mut self.claims);
-                    self.project.has_news = false;
+                    self.edits_built = self.project.edits;
+                    if !is_nested && !self.project.is_throwaway() {
+                        self.project.services().last_built.lock().clone_from(&self.project.db.root);
+                    }
                 }
             }
             if activity.has_started() {
@@ -300,38 +320,5 @@ impl Workspace {
             self.lock.release();
         }
         has_more
-    }
-
-    fn do_chores(&mut self) {
-        self.chores_due = None;
-        let (Some(context), services) = (self.context.clone(), self.project.services().clone()) else {
-            return;
-        };
-        self.project.disturb();
-        if let Some(Activity::Build(ahead)) = self.activities.first() {
-            return ahead.cancel_ahead(&self.project, |_| true);
-        }
-        if self.project.journal.is_mostly_history()
-            && !self.project.journal.is_outdated()
-            && self.lock.try_acquire()
-        {
-            let _ = self.project.compact();
-            self.lock.release();
-        }
-        services.keep_cache_within(context.settings.cache_size);
-        let is_in_use = services.is_resident && *services.last_built.lock() == self.project.db.root;
-        let Some((context, options)) = self.last_build.clone().filter(|_| is_in_use) else {
-            return self.project.drop_preambles();
-        };
-        let builds_on_save = context.settings.build_on_save && !context.settings.disabled.cache;
-        if std::mem::take(&mut self.project.has_news) && builds_on_save && !self.project.journal.is_outdated()
-        {
-            self.project.attend(&context, false);
-            let mut ahead = Box::new(Build::ahead(&self.project, context, &options, self.mailbox.clone()));
-            ahead.start(&mut self.project, &mut self.claims);
-            self.activities.push(Activity::Build(ahead));
-        } else {
-            self.project.prepare_preambles(&context, |project, unit| bare_compiler(project, unit, &context));
-        }
     }
 }

@@ -8,7 +8,7 @@ use super::words::{
     ACTIVE_IN_C, ACTIVE_IN_CXX, HARMLESS_ATTRIBUTES, PLAIN_STATEMENTS, QUALIFIERS, TYPE_OF, TYPES,
 };
 use crate::cc::lexer::Kind;
-use crate::cc::preprocess::Output;
+use crate::cc::preprocess::{Output, name_hash};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Form {
@@ -42,8 +42,8 @@ fn is_tag_keyword(word: &[u8]) -> bool {
 pub fn is_identifier(output: &Output) -> bool {
     let word = output.token.text;
     output.token.kind == Kind::Name
-        && !TYPES.contains(word)
-        && !QUALIFIERS.contains(word)
+        && !TYPES.has(&output.token)
+        && !QUALIFIERS.has(&output.token)
         && !is_tag_keyword(word)
 }
 
@@ -71,7 +71,7 @@ pub fn strip_attributes<'a>(item: &[Output<'a>], core: &mut Vec<Output<'a>>) -> 
             let is_allowed = if in_function {
                 matches!(name, b"unused" | b"fallthrough")
             } else {
-                HARMLESS_ATTRIBUTES.contains(name)
+                HARMLESS_ATTRIBUTES.has_hash(name_hash(name))
             };
             is_harmless &= is_allowed || matches!(name, b"(" | b",");
             inner = closing(item, inner) + 1;
@@ -98,7 +98,7 @@ pub fn declared_names<'a>(core: &[Output<'a>], known: &mut Known, is_cxx: bool, 
                     index = closing(core, index + 1);
                 }
             }
-            _ if !is_identifier(output) => has_type |= TYPES.contains(word) || is_tag_keyword(word),
+            _ if !is_identifier(output) => has_type |= TYPES.has(&output.token) || is_tag_keyword(word),
             _ if index > 0 && is_tag_keyword(text(core, index - 1)) => {
                 if is_cxx {
                     known.types.insert(output.token.hash);
@@ -156,9 +156,8 @@ fn prototype(core: &[Output]) -> Option<(usize, usize)> {
     let is_type_word = |output: &Output| {
         output.token.kind == Kind::Name || matches!(output.token.text, b"*" | b"&" | b"&&" | b"::")
     };
-    let has_type = result
-        .iter()
-        .any(|output| output.token.kind == Kind::Name && !QUALIFIERS.contains(output.token.text));
+    let has_type =
+        result.iter().any(|output| output.token.kind == Kind::Name && !QUALIFIERS.has(&output.token));
     let is_named = is_identifier(name)
         && result.last().is_some_and(|last| last.token.text != b"::" && !is_tag_keyword(last.token.text));
     (is_named
@@ -173,14 +172,13 @@ pub fn is_parameter_name(core: &[Output], index: usize) -> bool {
     let before = &core[index.saturating_sub(1)];
     let follows_type = is_identifier(before)
         && !matches!(before.token.text, b"sizeof" | b"_Alignof" | b"__alignof__")
-        || TYPES.contains(before.token.text);
+        || TYPES.has(&before.token);
     let follows_pointer = matches!(before.token.text, b"*" | b"&") && !has(core, b"[");
     index > 0 && matches!(text(core, index + 1), b"," | b")" | b"[") && (follows_type || follows_pointer)
 }
 
 pub fn of_c(core: &[Output], in_main_file: bool) -> Form {
-    let is_active =
-        |output: &Output| ACTIVE_IN_C.contains(output.token.text) || TYPE_OF.contains(output.token.text);
+    let is_active = |output: &Output| ACTIVE_IN_C.has(&output.token) || TYPE_OF.has(&output.token);
     let core = &core[core.iter().take_while(|output| output.token.text == b"__extension__").count()..];
     if core.iter().any(is_active) {
         return Form::Other;
@@ -223,7 +221,7 @@ pub fn of_c(core: &[Output], in_main_file: bool) -> Form {
 fn names_types_plainly(core: &[Output], known: &Known) -> bool {
     core.iter().enumerate().all(|(index, output)| match output.token.kind {
         Kind::Name if text(core, index + 1) == b"::" => known.namespaces.contains(&output.token.hash),
-        Kind::Name => !ACTIVE_IN_CXX.contains(output.token.text),
+        Kind::Name => !ACTIVE_IN_CXX.has(&output.token),
         _ => matches!(output.token.text, b"*" | b"&" | b"&&" | b"::" | b"," | b"..." | b"(" | b")" | b";"),
     })
 }
@@ -253,7 +251,7 @@ fn has_only_parameters(list: &[Output], known: &Known) -> bool {
 fn is_self_contained(core: &[Output]) -> bool {
     let own: Vec<u64> = core
         .windows(2)
-        .filter(|pair| TYPES.contains(pair[0].token.text) && is_identifier(&pair[1]))
+        .filter(|pair| TYPES.has(&pair[0].token) && is_identifier(&pair[1]))
         .map(|pair| pair[1].token.hash)
         .collect();
     let body = core.iter().position(|output| output.token.text == b"{").unwrap_or(0);
@@ -261,9 +259,9 @@ fn is_self_contained(core: &[Output]) -> bool {
         (Kind::Name, b"inline" | b"constexpr" | b"static") => index < body,
         (Kind::Name, word) => {
             let is_own = own.contains(&output.token.hash)
-                && !ACTIVE_IN_CXX.contains(word)
+                && !ACTIVE_IN_CXX.has(&output.token)
                 && (index < body || text(core, index + 1) != b"(");
-            word == b"const" || TYPES.contains(word) || PLAIN_STATEMENTS.contains(word) || is_own
+            word == b"const" || TYPES.has(&output.token) || PLAIN_STATEMENTS.has(&output.token) || is_own
         }
         (Kind::Number, word) => {
             !word.contains(&b'_')

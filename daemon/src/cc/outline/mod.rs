@@ -15,10 +15,10 @@ use bstr::ByteSlice;
 use form::{Form, Known};
 use rustc_hash::{FxHashMap, FxHashSet};
 use split::{Piece, Splitter};
-pub use verdict::{Comparison, Traits, compare};
+pub use verdict::{Index, Traits, contexts, explain};
 
 use super::lexer::Kind;
-use super::preprocess::{Output, Preprocessor, Result, mix, name_hash};
+use super::preprocess::{Dialect, Output, Preprocessor, Result, mix, name_hash};
 
 /// Results that the rules vouch for carry this number. Raise it when a fault in them is mended.
 pub const RULES_VERSION: u32 = 1;
@@ -36,6 +36,7 @@ struct Item<'a> {
     /// Its tokens matter even if nothing names it.
     is_felt: bool,
     is_used: bool,
+    is_function: bool,
     in_system_header: bool,
     /// All that a complaint about its layout could depend on, and all that any complaint could.
     setting: u64,
@@ -76,7 +77,8 @@ struct Builder<'a> {
 }
 
 impl<'a> Outline<'a> {
-    pub fn of(preprocessor: &mut Preprocessor<'a>, is_cxx: bool, is_clang: bool) -> Result<Self> {
+    pub fn of(preprocessor: &mut Preprocessor<'a>) -> Result<Self> {
+        let Dialect { is_cxx, is_clang, .. } = *preprocessor.dialect();
         let (mut builder, mut splitter, mut item) =
             (Builder { is_cxx, is_clang, ..Builder::default() }, Splitter::new(preprocessor), Vec::new());
         let mut is_whole = true;
@@ -90,6 +92,14 @@ impl<'a> Outline<'a> {
         let mut outline = builder.outline;
         outline.ends_cleanly = is_whole && builder.scopes.is_empty();
         outline.mark_used();
+        // Declaring one of GCC's built-in functions lets it call that function unasked.
+        let functions =
+            outline.items.iter_mut().filter(|item| !is_clang && !item.is_used && item.is_function);
+        let built_in = functions
+            .filter(|item| preprocessor.ask([b"__has_builtin(", item.label, b")"].concat().into()) != 0);
+        if built_in.map(|item| item.is_used = true).count() > 0 {
+            outline.mark_used();
+        }
         Ok(outline)
     }
 
@@ -258,7 +268,7 @@ impl<'a> Builder<'a> {
                 if token.text.starts_with(b"__") || token.text == b"asm" {
                     has_symbol_strings |= token.text.starts_with(b"__a") || token.text == b"asm";
                     // Clang prints where a lambda or an unnamed type is.
-                    self.outline.reads_positions |= words::POSITIONS.contains(token.text)
+                    self.outline.reads_positions |= words::POSITIONS.has(token)
                         || self.is_clang && self.is_cxx && token.text == b"__PRETTY_FUNCTION__";
                 }
             }
@@ -286,14 +296,16 @@ impl<'a> Builder<'a> {
             *chain = mix(*chain, if form == Form::Other { mix(tokens, scope) } else { context });
         }
         let is_unspelled = |name: &Output| {
-            name.token.text.starts_with(b"_") && form == Form::Prototype
-                || words::UNSPELLED.contains(name.token.text)
+            name.token.text.starts_with(b"_") && form == Form::Prototype || words::UNSPELLED.has(&name.token)
         };
         self.outline.items.push(Item {
             form,
             label: declared.first().map_or(b"", |name| name.token.text),
             file: first.file,
             is_used: form == Form::Other || declared.is_empty() || declared.iter().any(is_unspelled),
+            is_function: matches!(form, Form::Prototype | Form::Described)
+                && core.iter().any(|output| output.token.text == b"(")
+                && !matches!(core[0].token.text, b"typedef" | b"struct"),
             in_system_header: first.in_system_header,
             declares,
             mentions,

@@ -48,7 +48,15 @@ impl<'p, 'a> Splitter<'p, 'a> {
     pub fn next(&mut self, item: &mut Vec<Output<'a>>, is_cxx: bool) -> Result<Option<Piece>> {
         item.clear();
         let (mut depth, mut has_parameters) = (0usize, false);
-        while let Some(output) = self.take()? {
+        loop {
+            match self.ahead.is_none().then(|| self.preprocessor.plain_output()).flatten() {
+                Some(output) => item.push(output),
+                None => match self.take()? {
+                    Some(output) => item.push(output),
+                    None => return Ok((!item.is_empty()).then_some(Piece::Declaration)),
+                },
+            }
+            let Some((output, item)) = item.split_last() else { continue };
             if item.is_empty() {
                 let pragmas = &self.preprocessor.pragmas;
                 self.circumstances =
@@ -81,17 +89,18 @@ impl<'p, 'a> Splitter<'p, 'a> {
                 }
                 _ => None,
             };
-            item.push(output);
             if piece.is_some() {
                 return Ok(piece);
             }
         }
-        Ok((!item.is_empty()).then_some(Piece::Declaration))
     }
 }
 
 /// The index of the bracket that closes the one at `open`, or the last index.
 pub fn closing(tokens: &[Output], open: usize) -> usize {
+    if !matches!(tokens[open].token.text, b"(" | b"[" | b"{") {
+        return open;
+    }
     let mut depth = 0;
     let length = tokens[open..].iter().position(|output| {
         depth += match output.token.text {

@@ -1,11 +1,11 @@
 //! Compares the outlines of two versions of a unit.
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use rustc_hash::FxHashSet;
 
 use super::form::Form;
 use super::{Item, Outline};
-use crate::cc::preprocess::Findings;
+use crate::cc::preprocess::{Findings, mix, name_hash};
 
 /// How much of a unit the compiler and its flags let through to the object.
 #[derive(Clone, Copy)]
@@ -16,13 +16,11 @@ pub struct Traits {
     pub checksums_files: bool,
 }
 
-pub struct Comparison {
-    /// What makes the objects differ, if anything may.
-    pub difference: Option<String>,
-    /// The contexts that are new. Each must be seen to compile in silence, in this unit or another.
-    pub contexts: Vec<u64>,
-    /// The unused functions that came or went. The compiler may know one, and call it unasked.
-    pub functions: Vec<BString>,
+/// All that need be remembered of a unit to tell whether a later version gives the same object.
+#[derive(Clone)]
+pub struct Index {
+    fingerprint: u64,
+    members: Box<[u64]>,
 }
 
 impl Traits {
@@ -103,36 +101,41 @@ fn difference(old: Version, new: Version, traits: Traits) -> Option<String> {
     })
 }
 
-fn contexts<'v>((outline, findings): Version<'v, '_>) -> impl Iterator<Item = u64> + 'v {
+fn unused_members<'v, 'a>(outline: &'v Outline<'a>, traits: Traits) -> impl Iterator<Item = &'v Item<'a>> {
+    // Clang warns of an unused field only in a unit that defines all the members of its class.
+    outline.items.iter().filter(move |item| traits.is_clang && !item.is_used && item.form == Form::Member)
+}
+
+impl Index {
+    pub fn of(outline: &Outline, traits: Traits) -> Self {
+        let fingerprint =
+            effects(outline, traits).fold(0, |hash, (_, (tokens, place))| mix(mix(hash, tokens), place));
+        let mut members: Vec<u64> =
+            unused_members(outline, traits).map(|item| name_hash(item.label)).collect();
+        members.sort_unstable();
+        members.dedup();
+        Self { fingerprint, members: members.into() }
+    }
+
+    /// Whether a later version of the unit gives the same object.
+    pub fn stands_for(&self, later: &Self) -> bool {
+        self.fingerprint == later.fingerprint
+            && self.members.iter().all(|member| later.members.binary_search(member).is_ok())
+    }
+}
+
+/// Each must be seen to compile in silence, in this unit or another.
+pub fn contexts<'v>((outline, findings): Version<'v, '_>) -> impl Iterator<Item = u64> + 'v {
     let items = outline.items.iter().filter(|item| !item.in_system_header);
     items
         .map(|item| if item.is_used { item.setting } else { item.context })
         .chain(findings.contexts.iter().copied())
 }
 
-fn unused<'v, 'a>(outline: &'v Outline<'a>) -> impl Iterator<Item = &'v Item<'a>> {
-    outline.items.iter().filter(|item| !item.is_used)
-}
-
-pub fn compare(old: Version, new: Version, traits: Traits) -> Comparison {
-    let known: FxHashSet<u64> = contexts(old).collect();
-    let tokens = |outline| unused(outline).map(|item| item.tokens).collect::<FxHashSet<u64>>();
-    let (old_tokens, new_tokens) = (tokens(old.0), tokens(new.0));
-    let gone = || unused(old.0).filter(|item| !new_tokens.contains(&item.tokens));
-    let fresh = unused(new.0).filter(|item| !old_tokens.contains(&item.tokens));
-    // Clang warns of an unused field only in a unit that defines all the members of its class.
-    let is_dropped = |member: &&Item| {
-        traits.is_clang && member.form == Form::Member && unused(new.0).all(|item| item.label != member.label)
-    };
-    let dropped =
-        gone().find(is_dropped).map(|member| format!("{} has gone, which can make Clang warn", name(member)));
-    Comparison {
-        difference: difference(old, new, traits).or(dropped),
-        contexts: contexts(new).filter(|context| !known.contains(context)).collect(),
-        functions: gone()
-            .chain(fresh)
-            .filter(|item| item.form != Form::Member)
-            .map(|item| item.label.into())
-            .collect(),
-    }
+/// What makes the objects of two versions differ, given that their indices do.
+pub fn explain(old: Version, new: Version, traits: Traits) -> String {
+    let kept: FxHashSet<&[u8]> = unused_members(new.0, traits).map(|item| item.label).collect();
+    let dropped = || unused_members(old.0, traits).find(|member| !kept.contains(member.label));
+    let dropped = || dropped().map(|member| format!("{} has gone, which can make Clang warn", name(member)));
+    difference(old, new, traits).or_else(dropped).unwrap_or_else(|| "what it uses has changed".into())
 }

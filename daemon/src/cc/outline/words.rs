@@ -1,6 +1,31 @@
 //! The keywords and attributes by which declarations are judged.
 
-use crate::cc::flags::Words;
+use std::sync::OnceLock;
+
+use rustc_hash::FxHashSet;
+
+use crate::cc::preprocess::{Token, name_hash};
+
+/// Tokens carry their hashes, so that looking one up touches no text.
+pub struct Words(&'static str, OnceLock<FxHashSet<u64>>);
+
+impl Words {
+    const fn new(words: &'static str) -> Self {
+        Self(words, OnceLock::new())
+    }
+
+    #[inline]
+    pub fn has_hash(&self, hash: u64) -> bool {
+        self.1
+            .get_or_init(|| self.0.split_ascii_whitespace().map(|word| name_hash(word.as_bytes())).collect())
+            .contains(&hash)
+    }
+
+    #[inline]
+    pub fn has(&self, token: &Token) -> bool {
+        self.has_hash(token.hash)
+    }
+}
 
 pub static TYPES: Words = Words::new(
     "void char short int long float double signed unsigned _Bool bool _Complex __int128 __signed__ __signed wchar_t \

@@ -34,7 +34,7 @@ fn may_be_question(name: &[u8]) -> bool {
 impl<'a> Preprocessor<'a> {
     /// Until the compiler has been asked, the answer is a guess, and the run is only good for finding
     /// more questions.
-    fn ask(&mut self, question: BString) -> i64 {
+    pub fn ask(&mut self, question: BString) -> i64 {
         self.unit.dialect.answer(&question).unwrap_or_else(|| {
             self.findings.questions.push(question);
             1

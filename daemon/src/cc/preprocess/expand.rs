@@ -42,6 +42,7 @@ impl<'a> Preprocessor<'a> {
     }
 
     /// None at the end of the unit or of a list, and before a pragma.
+    #[inline(always)]
     pub(super) fn raw(&mut self) -> Result<Option<Token<'a>>> {
         loop {
             let Some(context) = self.contexts.last_mut() else { return self.read_file() };

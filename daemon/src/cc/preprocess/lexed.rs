@@ -34,6 +34,8 @@ pub struct Lexeme {
     pub layout: u32,
     pub kind: Kind,
     pub follows_space: bool,
+    /// It is a built-in macro, or has no place in what a compiler is given.
+    pub is_special: bool,
     /// In a macro's body, the index of the parameter that it names.
     pub parameter: u16,
 }
@@ -133,6 +135,10 @@ impl Cursor<'_> {
     }
 }
 
+pub(super) fn is_stray(kind: Kind, text: &[u8]) -> bool {
+    kind == Kind::Broken || matches!(text, b"<%" | b"%>" | b"<:" | b":>" | b"#")
+}
+
 fn has_trigraph(text: &[u8]) -> bool {
     memchr::memchr_iter(b'?', text)
         .any(|mark| matches!(text[mark..], [_, b'?', last, ..] if b"=/'()!<>-".contains(&last)))
@@ -203,6 +209,7 @@ impl Lexed {
                     .map_or(layout, |comment| mix(comment, layout.into()) as u32 | FALLS_THROUGH),
                 kind: token.kind,
                 follows_space: token.follows_space,
+                is_special: is_stray(token.kind, token.text) || super::expand::is_built_in(token.text),
                 parameter: NOT_A_PARAMETER,
             };
             lexed.spelling = mix(
@@ -327,6 +334,7 @@ impl Lexed {
         Some(Definition { body, parameters: Some(parameters.len()), is_variadic })
     }
 
+    #[inline]
     pub fn text(&self, lexeme: &Lexeme) -> &[u8] {
         &self.text[lexeme.start as usize..lexeme.end as usize]
     }

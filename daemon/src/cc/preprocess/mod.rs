@@ -203,6 +203,10 @@ impl<'a> Preprocessor<'a> {
         self.enter(unit.path, unit.source.clone(), false, None)
     }
 
+    pub fn dialect(&self) -> &'a Dialect {
+        self.unit.dialect
+    }
+
     fn keep(&self, text: &[u8]) -> &'a [u8] {
         self.storage.text.alloc_extend(text.iter().copied())
     }
@@ -254,24 +258,30 @@ impl<'a> Preprocessor<'a> {
         }
     }
 
+    /// The current run of text is not at its end.
+    #[inline(always)]
+    fn take_lexeme(&mut self) -> Token<'a> {
+        let frame = self.frames.last_mut().expect("the main file stays open");
+        let (lexeme, trace) = (&frame.lexemes[0], &mut self.trace);
+        frame.lexemes = &frame.lexemes[1..];
+        trace.spelling = mix(trace.spelling, lexeme.hash ^ lexeme.fall_through());
+        trace.layout = mix(trace.layout, lexeme.layout.into());
+        trace.place = mix(
+            trace.place,
+            frame.place.wrapping_add(u64::from(lexeme.line) << 24).wrapping_add(lexeme.column.into()),
+        );
+        self.line = lexeme.line;
+        Token::of(&frame.source.lexed, lexeme)
+    }
+
     /// The next token of the files, after the directives before it.
     fn read_file(&mut self) -> Result<Option<Token<'a>>> {
         loop {
             let depth = self.frames.len();
             let frame = self.frame();
             let lexed = &*frame.source.lexed;
-            if let Some((lexeme, rest)) = frame.lexemes.split_first() {
-                frame.lexemes = rest;
-                let place = frame
-                    .place
-                    .wrapping_add(u64::from(lexeme.line) << 24)
-                    .wrapping_add(u64::from(lexeme.column));
-                let Trace { spelling, layout, .. } = self.trace;
-                self.trace.spelling = mix(spelling, lexeme.hash ^ lexeme.fall_through());
-                self.trace.layout = mix(layout, u64::from(lexeme.layout));
-                self.trace.place = mix(self.trace.place, place);
-                self.line = lexeme.line;
-                return Ok(Some(Token::of(lexed, lexeme)));
+            if !frame.lexemes.is_empty() {
+                return Ok(Some(self.take_lexeme()));
             }
             frame.segment += 1;
             match lexed.segments.get(frame.segment - 1) {
@@ -293,6 +303,25 @@ impl<'a> Preprocessor<'a> {
         }
     }
 
+    /// The next output if it is just the next token of the file, as most are.
+    #[inline(always)]
+    pub fn plain_output(&mut self) -> Option<Output<'a>> {
+        let frame = self.frames.last().filter(|_| self.contexts.is_empty())?;
+        let (lexeme, file, in_system_header) = (frame.lexemes.first()?, frame.path, frame.is_system);
+        if lexeme.is_special || lexeme.kind == Kind::Name && self.macros.contains_key(&lexeme.hash) {
+            return None;
+        }
+        let (token, trace) = (self.take_lexeme(), std::mem::take(&mut self.trace));
+        Some(Output {
+            token,
+            trace,
+            is_pragma: false,
+            file,
+            in_system_header,
+            in_main_file: self.frames.len() == 1,
+        })
+    }
+
     pub fn output(&mut self) -> Result<Option<Output<'a>>> {
         let token = match self.expanded()? {
             Some(token) if token.text == b"_Pragma" => {
@@ -306,9 +335,7 @@ impl<'a> Preprocessor<'a> {
         };
         let is_pragma = token.is_none();
         let Some(token) = token.or_else(|| self.pragma.take()) else { return Ok(None) };
-        if token.kind == Kind::Broken
-            || token.kind == Kind::Punctuator && matches!(token.text, b"<%" | b"%>" | b"<:" | b":>" | b"#")
-        {
+        if lexed::is_stray(token.kind, token.text) {
             return self.doubt(format_args!("the stray token {}", token.text.as_bstr()));
         }
         let (in_main_file, trace) = (self.frames.len() == 1, std::mem::take(&mut self.trace));

@@ -188,7 +188,7 @@ pub fn run(
         Some(Entry(.., run)) => {
             // A generator calls `restat` while its manifest may be half written.
             if name != "restat" {
-                tool.project.load(&context.manifest)?;
+                tool.project.load(context)?;
             }
             run(&mut tool).unwrap_or_else(|error| tool.complain(Level::Error, error));
         }

@@ -1,0 +1,80 @@
+//! An action on its way to being up to date.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use bstr::BString;
+
+use super::finish::Product;
+use super::job::Harvest;
+use crate::digest::Digest;
+use crate::graph::ActionId;
+use crate::project::{Cause, Found, Origin, Preamble, Project, Snapshot};
+use crate::query::Task;
+use crate::services::{Slot, Verdict};
+use crate::store::journal::Record;
+
+pub(super) enum Phase {
+    Queued,
+    Running(Running),
+    Collecting(Origin, Record, BString),
+    Restoring(Found),
+    Archiving(Origin),
+    Judging(Origin),
+    /// Its object would be the same, but the edit must first be seen to compile in silence.
+    AwaitingWitness(Origin, Verdict),
+}
+
+pub(super) struct Running {
+    pub slot: Option<Slot>,
+    pub pool: Option<u32>,
+    pub kill_target: Option<i32>,
+    pub origin: Origin,
+    /// With the files that the action last read.
+    pub key: Digest,
+    pub since: Instant,
+    pub snapshot: Snapshot,
+    pub harvest: Harvest,
+}
+
+/// An action that is being brought up to date.
+pub(super) struct Flight {
+    pub task: Task,
+    pub cause: Cause,
+    /// More that `rbuild why` should say.
+    pub remarks: Vec<String>,
+    pub phase: Phase,
+    /// The record on which the decision rested.
+    pub record: Option<Arc<Record>>,
+    /// The link is there, and its post-build steps are next.
+    pub linked: Option<Product>,
+    pub began: Option<Instant>,
+    /// The contexts that a silent compile of this unit vouches for, while its key is this one.
+    pub proves: (Vec<u64>, Digest),
+    /// A shortcut has been tried, and only the plain command will do.
+    pub must_be_plain: bool,
+    /// With this preamble the compiler complained. If it does not without, the preamble is at fault.
+    pub suspect: Option<Arc<Preamble>>,
+    /// It has gone to the back of the queue once, to wait for a preamble.
+    pub has_waited: bool,
+}
+
+impl Flight {
+    pub fn new(project: &Project, id: ActionId, task: Task, cause: Cause) -> Self {
+        let (remarks, linked, began, proves, must_be_plain, suspect, has_waited) = Default::default();
+        let record = project.journal.get(id).cloned();
+        Self {
+            task,
+            cause,
+            remarks,
+            phase: Phase::Queued,
+            record,
+            linked,
+            began,
+            proves,
+            must_be_plain,
+            suspect,
+            has_waited,
+        }
+    }
+}

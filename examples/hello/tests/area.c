@@ -1,0 +1,3 @@
+#include "geometry.h"
+
+int main(void) { return rectangle_area(2, 3) == 6 ? 0 : 1; }
