@@ -56,6 +56,27 @@ fn it_stops_before_the_header_that_is_being_edited_and_is_never_stale() {
 }
 
 #[test]
+fn a_warning_that_a_precompiled_header_would_forget_still_appears() {
+    let field = "class A { int n; public: int get(); };";
+    let pragma = "#pragma GCC diagnostic push\n#pragma GCC diagnostic error \"-Wconversion\"\n\
+        template <class T> int narrow(T t) { return t; }\n#pragma GCC diagnostic pop";
+    for (command, header, quiet, loud) in [
+        ("clang++ -Wall", field, "int A::get() { return n; }", "int A::get() { return 7; }"),
+        ("g++", pragma, "int b(int x) { return narrow(x); }", "int b(long x) { return narrow(x); }"),
+    ] {
+        let units = units(command, false);
+        units.sandbox.replace("src/base.h", "struct Base { int x; };", header);
+        units.sandbox.append("src/a.cc", quiet);
+        // A clean start, so that the header does not count as being worked on.
+        units.sandbox.build();
+        units.sandbox.rbuild(&["stop"]).exits(0);
+        edit(&units, "src/a.cc", "+ 0", "+ 1");
+        assert!(edit(&units, "src/a.cc", "+ 1", "+ 2"), "{command}");
+        assert!(!edit(&units, "src/a.cc", quiet, loud), "{command}");
+    }
+}
+
+#[test]
 fn debug_information_that_would_differ_needs_equivalent() {
     for command in ["clang++ -g", "g++ -O2 -g"] {
         let mut units = units(command, true);

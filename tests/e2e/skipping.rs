@@ -66,6 +66,51 @@ fn an_error_or_a_warning_in_what_nobody_uses_still_appears() {
     assert_eq!(edit(&units, "/* two */", "int added();"), 0);
 }
 
+/// Whichever unit is the witness, the one that the edit concerns must notice.
+#[track_caller]
+fn edit_for_each_unit(command: &str, header: &str, body: &str, old: &str, new: &str) {
+    for concerned in [0, 2] {
+        let mut bodies = ["int other;"; 3];
+        bodies[concerned] = body;
+        let units = three_units(command, header, bodies);
+        edit(&units, old, new);
+        let why = units.sandbox.rbuild(&["why", &units.sources[concerned]]).out;
+        assert!(!why.contains("needed no compile"), "{new}: {why}");
+    }
+}
+
+#[test]
+fn access_to_a_member_and_the_members_of_each_class_count() {
+    let header = "class A { int n; public: int f(); void reset(); private: };\nstruct B { void reset(); };\n";
+    let (old, new) = ("void reset(); private:", "private: void reset();");
+    edit_for_each_unit("g++", header, "void use(A &a) { a.reset(); }", old, new);
+    edit_for_each_unit("clang++ -Wall", header, "int A::f() { return 1; }", old, "private:");
+}
+
+#[test]
+fn the_layout_and_comments_of_a_macro_and_the_place_of_its_call_count() {
+    let header = "void p(void);\n\
+        #define S(x) switch (x) { case 1: p(); /* fall through */ case 2: p(); }\n\
+        #define I(x) \\\n  if (x) \\\n    p(); \\\n  p();\n\
+        #define TWO static inline void one(int *v) { *v = 1; } static inline void two(int *v) { *v = 2; }\nTWO\n";
+    edit_for_each_unit("gcc -Wextra", header, "void s(int x) { S(x) }", "fall through", "then");
+    edit_for_each_unit("gcc -Wall", header, "void i(int x) { I(x) }", "\n  p();", "\n    p();");
+    edit_for_each_unit("gcc -O2 -g", header, "void t(int *v) { two(v); }", "\nTWO\n", "\n\nTWO\n");
+}
+
+#[test]
+fn a_function_that_an_unused_body_declares_can_conflict() {
+    let added = "static inline int w(void) { int helper(int); return helper(1); }";
+    edit_for_each_unit("gcc", HEADER, "long helper(long x) { return x; }", "/* one */", added);
+}
+
+#[test]
+fn a_source_with_no_tokens_of_its_own_still_has_a_checksum() {
+    let units = three_units("clang -g", "int everywhere = 1;\n", ["/* one */"; 3]);
+    units.sandbox.replace("a.c", "one", "two");
+    assert_eq!(units.build_and_compare(false, "a comment")[0], "ran");
+}
+
 #[test]
 fn a_name_that_only_pasting_makes_is_used() {
     let bodies =

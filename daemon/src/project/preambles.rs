@@ -12,6 +12,7 @@ use rustc_hash::FxHashSet;
 use super::Project;
 use super::skip::traits;
 use crate::cc::binary::comparable;
+use crate::cc::compile::Setup;
 use crate::cc::toolchain::Family;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::now;
@@ -65,6 +66,15 @@ pub struct Preambles {
     edited_headers: Vec<FileId>,
     /// Each order is placed once, whatever comes of it.
     ordered: FxHashSet<Digest>,
+}
+
+fn warns_of_unused_fields(setup: &Setup) -> bool {
+    let groups = ["all", "most", "everything", "unused", "unused-private-field"].map(str::as_bytes);
+    setup.has_flag(|flag| {
+        flag.strip_prefix(b"-Werror=")
+            .or(flag.strip_prefix(b"-W"))
+            .is_some_and(|group| groups.contains(&group))
+    })
 }
 
 impl Project {
@@ -218,6 +228,8 @@ impl Project {
             most_directives: length,
             least_tokens: LEAST_TOKENS,
             ignores_debug_info: is_equivalent,
+            keeps_classes_out: unit.tool(db).toolchain.family == Some(Family::Clang)
+                && warns_of_unused_fields(unit.setup.setup(db)),
             needs_own_reference: unit.names_its_output,
         };
         let (is_cancelled, result) = <(Arc<AtomicBool>, Arc<Mutex<_>>)>::default();

@@ -39,6 +39,7 @@ pub enum NotSkipped {
     OtherChange,
     /// It would have to be its own witness.
     OwnTokens,
+    OwnChecksum,
 }
 
 impl fmt::Display for NotSkipped {
@@ -53,6 +54,9 @@ impl fmt::Display for NotSkipped {
             Self::SystemHeader => formatter.write_str("a system header changed"),
             Self::NoEarlierText => formatter.write_str("the earlier text is not in the cache"),
             Self::OtherChange => formatter.write_str("more changed than the text of its files"),
+            Self::OwnChecksum => {
+                formatter.write_str("Clang's debug information has a checksum of its source")
+            }
             Self::OwnTokens => formatter.write_str("the tokens of its own source changed"),
         }
     }
@@ -182,6 +186,9 @@ impl Project {
             return Ok(Skip::SameTokens);
         }
         if let Some(&(source, was, _)) = earlier.iter().find(|(file, ..)| *file == unit.source) {
+            if sees_bytes {
+                return Err(NotSkipped::OwnChecksum);
+            }
             let spelling =
                 |digest| services.lexed(digest, Some(&db.absolute(source))).map(|lexed| lexed.spelling);
             if spelling(was) != spelling(db.digest(source)) {

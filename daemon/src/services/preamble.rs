@@ -30,6 +30,8 @@ pub struct Order {
     pub most_directives: usize,
     pub least_tokens: usize,
     pub ignores_debug_info: bool,
+    /// Clang does not warn of an unused private field of a precompiled class.
+    pub keeps_classes_out: bool,
     /// The object names its own path, so a plain compile to the trial's path is needed to compare with.
     pub needs_own_reference: bool,
 }
@@ -181,6 +183,9 @@ impl Order {
             let (saved_outline, mut end) = outline(&preamble, &storage, questions)?;
             if !saved_outline.ends_cleanly || !end.can_be_saved() {
                 return Err("its leading includes leave a pragma or a declaration open, or count or name the main file".into());
+            }
+            if self.keeps_classes_out && saved_outline.has_private_class {
+                return Err("Clang would not warn of an unused field in its leading includes".into());
             }
             end.go_on_with(&plain)?;
             let adds_nothing = end.output()?.is_none();

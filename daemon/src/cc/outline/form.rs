@@ -177,6 +177,27 @@ pub fn is_parameter_name(core: &[Output], index: usize) -> bool {
     index > 0 && matches!(text(core, index + 1), b"," | b")" | b"[") && (follows_type || follows_pointer)
 }
 
+/// A function that a body declares is the one outside it, with or without `extern`.
+fn declares_function(body: &[Output]) -> bool {
+    body.split(|output| matches!(output.token.text, b";" | b"{" | b"}")).any(|statement| {
+        let [first, second, ..] = statement else { return false };
+        let is_declaration = TYPES.has(&first.token)
+            || first.token.kind == Kind::Name
+                && !PLAIN_STATEMENTS.has(&first.token)
+                && (second.token.kind == Kind::Name || second.token.text == b"*");
+        let (mut index, mut in_initializer) = (0, false);
+        while is_declaration && index < statement.len() {
+            match text(statement, index) {
+                b"(" if !in_initializer => return true,
+                word @ (b"=" | b",") => in_initializer = word == b"=",
+                _ => {}
+            }
+            index = closing(statement, index) + 1;
+        }
+        false
+    })
+}
+
 pub fn of_c(core: &[Output], in_main_file: bool) -> Form {
     let is_active = |output: &Output| ACTIVE_IN_C.has(&output.token) || TYPE_OF.has(&output.token);
     let core = &core[core.iter().take_while(|output| output.token.text == b"__extension__").count()..];
@@ -190,6 +211,7 @@ pub fn of_c(core: &[Output], in_main_file: bool) -> Form {
         // Clang warns of an unused inline function in the main file.
         let is_contained = !has(rest, b"static")
             && !has(rest, b"extern")
+            && !declares_function(rest)
             && closing(rest, 0) + 1 == rest.len()
             && !in_main_file;
         let is_function =

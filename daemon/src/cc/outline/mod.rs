@@ -21,13 +21,15 @@ use super::lexer::Kind;
 use super::preprocess::{Dialect, Output, Preprocessor, Result, mix, name_hash};
 
 /// Results that the rules vouch for carry this number. Raise it when a fault in them is mended.
-pub const RULES_VERSION: u32 = 1;
+pub const RULES_VERSION: u32 = 2;
 
 struct Item<'a> {
     form: Form,
     /// The first name that it declares, for messages.
     label: &'a [u8],
     file: &'a [u8],
+    /// For a member, its class.
+    owner: u64,
     /// Ranges of [`Outline::names`].
     declares: Range<usize>,
     mentions: Range<usize>,
@@ -48,6 +50,15 @@ struct Scope {
     is_unnamed: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Class {
+    name: u64,
+    /// The access labels so far.
+    access: u64,
+    /// All of its tokens, and its bases.
+    context: u64,
+}
+
 #[derive(Default)]
 pub struct Outline<'a> {
     items: Vec<Item<'a>>,
@@ -56,6 +67,8 @@ pub struct Outline<'a> {
     reads_positions: bool,
     /// The unit ends between items, outside any namespace.
     pub ends_cleanly: bool,
+    /// A class outside the system's headers may have private fields.
+    pub has_private_class: bool,
     pub token_count: usize,
 }
 
@@ -162,6 +175,7 @@ impl<'a> Builder<'a> {
 
     /// The plain member declarations of a class are items of their own, and the rest of it is one.
     fn class_or_item(&mut self, item: &[Output<'a>]) {
+        self.outline.has_private_class |= split::has_private_class(item);
         let Some(body) = split::class_body(item) else {
             self.item(item, true, None);
             return;
@@ -169,9 +183,16 @@ impl<'a> Builder<'a> {
         let names = item[..body.start].iter().filter(|output| output.token.kind == Kind::Name);
         let head =
             names.fold(0, |hash, name| mix(hash, self.declarers.get(&name.token.hash).copied().unwrap_or(0)));
-        let class = item.iter().fold(head, |hash, output| mix(hash, output.token.hash));
+        let add = |hash, output: &Output| mix(hash, output.token.hash);
+        let scope = self.scopes.last().map_or(0, |scope| scope.hash);
+        let mut class = Class {
+            name: item[..body.start].iter().fold(scope, add),
+            access: 0,
+            context: item.iter().fold(head, add),
+        };
         let mut rest = item[..body.start].to_vec();
         for member in split::members(&item[body.clone()]) {
+            class.access = member.iter().filter(|output| split::is_access(output)).fold(class.access, add);
             if !self.item(member, true, Some(class)) {
                 rest.extend(member);
             }
@@ -181,7 +202,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Adds the item, unless it is a member of no inert form. Says whether it did.
-    fn item(&mut self, item: &[Output<'a>], may_be_inert: bool, class: Option<u64>) -> bool {
+    fn item(&mut self, item: &[Output<'a>], may_be_inert: bool, class: Option<Class>) -> bool {
         let (mut core, mut declared) = (std::mem::take(&mut self.core), std::mem::take(&mut self.declared));
         let is_harmless = form::strip_attributes(item, &mut core);
         let (first, last) = (item[0], item[item.len() - 1]);
@@ -222,7 +243,7 @@ impl<'a> Builder<'a> {
         core: &[Output<'a>],
         declared: &[Output<'a>],
         form: Form,
-        class: Option<u64>,
+        class: Option<Class>,
     ) {
         let (first, names) = (item[0], &mut self.outline.names);
         let start = names.len();
@@ -237,7 +258,8 @@ impl<'a> Builder<'a> {
             !own_names.contains(&hash) || item.iter().filter(|output| output.token.hash == hash).count() > 1
         };
 
-        let (mut tokens, mut layout, mut place) = (0, 0, 0);
+        let class = class.unwrap_or_default();
+        let (mut tokens, mut layout, mut place) = (class.access, 0, 0);
         let (mut reads_line, mut reads_layout, mut has_symbol_strings) = (false, false, false);
         for (index, Output { token, trace, is_pragma, .. }) in item.iter().enumerate() {
             tokens = mix(tokens, token.hash.wrapping_add(trace.spelling));
@@ -283,7 +305,7 @@ impl<'a> Builder<'a> {
         let scope = self.scopes.last().map_or(0, |scope| scope.hash);
         let setting =
             [layout, self.circumstances.pragmas, first.in_main_file.into()].into_iter().fold(tokens, mix);
-        let (mut context, mut is_felt) = (mix(mix(setting, scope), class.unwrap_or(0)), false);
+        let (mut context, mut is_felt) = (mix(mix(setting, scope), class.context), false);
         if form != Form::Other {
             context =
                 names[mentions.clone()].iter().fold(mix(context, self.using_directives), |hash, name| {
@@ -302,6 +324,7 @@ impl<'a> Builder<'a> {
             form,
             label: declared.first().map_or(b"", |name| name.token.text),
             file: first.file,
+            owner: class.name,
             is_used: form == Form::Other || declared.is_empty() || declared.iter().any(is_unspelled),
             is_function: matches!(form, Form::Prototype | Form::Described)
                 && core.iter().any(|output| output.token.text == b"(")

@@ -123,10 +123,24 @@ pub fn class_body(item: &[Output]) -> Option<std::ops::Range<usize>> {
     (is_plain && closing(item, open) + 2 == item.len()).then_some(open + 1..item.len() - 2)
 }
 
+pub fn is_access(output: &Output) -> bool {
+    matches!(output.token.text, b"public" | b"protected" | b"private")
+}
+
+pub fn has_private_class(item: &[Output]) -> bool {
+    let word = |index: usize| item[index].token.text;
+    (0..item.len()).any(|index| match word(index) {
+        b"class" if index == 0 || !matches!(word(index - 1), b"<" | b"," | b"enum") => {
+            (index..item.len()).any(|later| word(later) == b"{")
+        }
+        other => other == b"private",
+    })
+}
+
 /// The stretches of a class's body that each end a member, or an access label.
 pub fn members<'t, 'a>(mut body: &'t [Output<'a>]) -> impl Iterator<Item = &'t [Output<'a>]> {
     std::iter::from_fn(move || {
-        let is_label = matches!(body.first()?.token.text, b"public" | b"protected" | b"private");
+        let is_label = is_access(body.first()?);
         let (mut end, mut has_parameters) = (usize::from(is_label), false);
         while !is_label && end < body.len() && body[end].token.text != b";" {
             let word = body[end].token.text;

@@ -106,12 +106,15 @@ fn unused_members<'v, 'a>(outline: &'v Outline<'a>, traits: Traits) -> impl Iter
     outline.items.iter().filter(move |item| traits.is_clang && !item.is_used && item.form == Form::Member)
 }
 
+fn member_key(item: &Item) -> u64 {
+    mix(item.owner, name_hash(item.label))
+}
+
 impl Index {
     pub fn of(outline: &Outline, traits: Traits) -> Self {
         let fingerprint =
             effects(outline, traits).fold(0, |hash, (_, (tokens, place))| mix(mix(hash, tokens), place));
-        let mut members: Vec<u64> =
-            unused_members(outline, traits).map(|item| name_hash(item.label)).collect();
+        let mut members: Vec<u64> = unused_members(outline, traits).map(member_key).collect();
         members.sort_unstable();
         members.dedup();
         Self { fingerprint, members: members.into() }
@@ -134,8 +137,8 @@ pub fn contexts<'v>((outline, findings): Version<'v, '_>) -> impl Iterator<Item 
 
 /// What makes the objects of two versions differ, given that their indices do.
 pub fn explain(old: Version, new: Version, traits: Traits) -> String {
-    let kept: FxHashSet<&[u8]> = unused_members(new.0, traits).map(|item| item.label).collect();
-    let dropped = || unused_members(old.0, traits).find(|member| !kept.contains(member.label));
+    let kept: FxHashSet<u64> = unused_members(new.0, traits).map(member_key).collect();
+    let dropped = || unused_members(old.0, traits).find(|member| !kept.contains(&member_key(member)));
     let dropped = || dropped().map(|member| format!("{} has gone, which can make Clang warn", name(member)));
     difference(old, new, traits).or_else(dropped).unwrap_or_else(|| "what it uses has changed".into())
 }

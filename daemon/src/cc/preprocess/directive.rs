@@ -17,13 +17,17 @@ pub struct Pragmas {
     /// For diagnostics, visibility and packing: the current setting, and those that were pushed.
     families: [(u64, Vec<u64>); 3],
     lasting: u64,
+    /// GCC's precompiled headers forget where a warning was on.
+    has_enabled_warning: bool,
     /// One has been seen that may give later declarations an effect.
     pub is_unknown: bool,
 }
 
 impl Pragmas {
-    pub fn is_neutral(&self) -> bool {
-        self.state == 0 && self.families.iter().all(|(_, pushed)| pushed.is_empty())
+    pub fn can_be_saved(&self) -> bool {
+        self.state == 0
+            && !self.has_enabled_warning
+            && self.families.iter().all(|(_, pushed)| pushed.is_empty())
     }
 
     fn apply(&mut self, family: Option<usize>, words: &[&[u8]], hash: u64) {
@@ -217,7 +221,11 @@ impl<'a> Preprocessor<'a> {
             | [word @ (b"message" | b"once"), ..] => {
                 return self.doubt(format_args!("a `{}` pragma", word.as_bstr()));
             }
-            [b"GCC" | b"clang", b"diagnostic", ..] => Some(Some(0)),
+            [b"GCC" | b"clang", b"diagnostic", ..] => {
+                self.pragmas.has_enabled_warning |=
+                    matches!(words.get(2).copied(), Some(b"warning" | b"error" | b"fatal"));
+                Some(Some(0))
+            }
             [b"GCC", b"visibility", ..] => Some(Some(1)),
             [b"pack", ..] => Some(Some(2)),
             [b"GCC", b"poison", ..] | [b"weak" | b"STDC" | b"redefine_extname", ..] => Some(None),

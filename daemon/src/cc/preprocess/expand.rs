@@ -92,6 +92,7 @@ impl<'a> Preprocessor<'a> {
                 None => {}
             }
             self.trace.spelling = mix(self.trace.spelling, definition.line.hash);
+            self.trace.layout = mix(self.trace.layout, shape.layout);
             self.findings.expanded.insert(token.hash, (token.text, definition.line.hash));
             let mut tokens = self.substitute(
                 definition,

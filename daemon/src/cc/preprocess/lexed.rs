@@ -78,6 +78,8 @@ pub struct Definition {
     /// None for an object-like macro.
     pub parameters: Option<usize>,
     pub is_variadic: bool,
+    /// How the statements in its body are indented.
+    pub layout: u64,
 }
 
 pub enum Segment {
@@ -153,9 +155,12 @@ fn is_odd(comment: &[u8]) -> bool {
 }
 
 fn speaks_of_falling_through(comment: &[u8]) -> bool {
+    let begins = |text: &[u8], word: &[u8]| {
+        text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    };
     memchr::memchr2_iter(b'f', b'F', comment)
-        .any(|start| comment[start..].get(..4).is_some_and(|word| word.eq_ignore_ascii_case(b"fall")))
-        && comment.to_ascii_lowercase().contains_str("thr")
+        .filter(|&start| begins(&comment[start..], b"fall"))
+        .any(|start| begins(comment[start + 4..].trim_start_with(|letter| "sS \t-".contains(letter)), b"thr"))
 }
 
 impl Lexed {
@@ -291,10 +296,9 @@ impl Lexed {
             b"pragma" => Directive::Pragma,
             _ => Directive::Other,
         };
-        let hash = words
-            .iter()
-            .enumerate()
-            .fold(0, |hash, (index, word)| mix(hash, word.hash ^ u64::from(index > 1 && word.follows_space)));
+        let hash = words.iter().enumerate().fold(0, |hash, (index, word)| {
+            mix(hash, word.hash ^ word.fall_through() ^ u64::from(index > 1 && word.follows_space))
+        });
         let definition = (directive == Directive::Define)
             .then(|| self.definition(lexemes.start + 1..lexemes.end))
             .flatten();
@@ -304,11 +308,16 @@ impl Lexed {
     fn definition(&mut self, range: Range<usize>) -> Option<Definition> {
         let words = &self.lexemes[range.clone()];
         words.first().filter(|name| name.kind == Kind::Name)?;
+        let has_statement = words.iter().any(|word| self.text(word) == b";");
+        let layout = words.iter().filter(|_| has_statement).fold(0, |hash, word| {
+            mix(hash, u64::from(word.line - words[0].line) << 32 | u64::from(word.layout))
+        });
         if !words.get(1).is_some_and(|open| self.text(open) == b"(" && !open.follows_space) {
             return Some(Definition {
                 body: range.start + 1..range.end,
                 parameters: None,
                 is_variadic: false,
+                layout,
             });
         }
         let close = words.iter().position(|word| self.text(word) == b")")?;
@@ -331,7 +340,7 @@ impl Lexed {
                 .position(|&name| name == word.hash)
                 .map_or(NOT_A_PARAMETER, |index| index as u16);
         }
-        Some(Definition { body, parameters: Some(parameters.len()), is_variadic })
+        Some(Definition { body, parameters: Some(parameters.len()), is_variadic, layout })
     }
 
     #[inline]

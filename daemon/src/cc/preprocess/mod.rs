@@ -339,6 +339,10 @@ impl<'a> Preprocessor<'a> {
             return self.doubt(format_args!("the stray token {}", token.text.as_bstr()));
         }
         let (in_main_file, trace) = (self.frames.len() == 1, std::mem::take(&mut self.trace));
+        // One call can make several declarations, and each stands where the call does.
+        if self.contexts.iter().any(|context| context.tokens.len() > 0) {
+            self.trace = Trace { follows_directive: false, ..trace };
+        }
         let frame = self.frame();
         Ok(Some(Output {
             token,
@@ -363,7 +367,7 @@ impl<'a> Preprocessor<'a> {
     /// Whether a precompiled header would keep all of the state that has been reached.
     pub fn can_be_saved(&self) -> bool {
         self.pushed_macros.is_empty()
-            && self.pragmas.is_neutral()
+            && self.pragmas.can_be_saved()
             && !self.findings.sees_main_file
             && self.counter == 0
     }
