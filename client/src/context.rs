@@ -54,6 +54,7 @@ impl Caller {
             environment,
             umask: umask.as_raw_mode(),
             settings: self.preferences.settings.clone(),
+            process: std::process::id(),
             parents: self.daemon.parent.jobs.clone(),
         };
         Ok(Request::Work { context: Box::new(context), command })

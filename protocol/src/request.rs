@@ -69,6 +69,7 @@ pub struct Context {
     pub settings: Settings,
     /// The running jobs of which this call is a part.
     pub parents: Vec<JobId>,
+    pub process: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -118,3 +118,15 @@ pub unsafe fn detach() -> io::Result<()> {
     // SAFETY: with one thread, the child of the fork inherits no lock that is held.
     if unsafe { libc::daemon(0, 1) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
+
+/// Whether a process has been started, directly or not, by one of rbuild's clients.
+pub fn descends_from_client(process: u32) -> bool {
+    let parent = |process: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+        status.rsplit_once(") ")?.1.split(' ').nth(1)?.parse::<u32>().ok()
+    };
+    let is_client =
+        |program: std::path::PathBuf| program.ends_with("rbuild") || program.ends_with("rbuild-ninja");
+    std::iter::successors(parent(&process), parent)
+        .any(|ancestor| std::fs::read_link(format!("/proc/{ancestor}/exe")).is_ok_and(is_client))
+}

@@ -4,6 +4,7 @@
 mod ahead;
 mod cache;
 mod commands;
+mod convergence;
 mod daemon;
 mod edit_cases;
 mod editors;

@@ -96,6 +96,13 @@ pub fn is_compiler(program: &[u8]) -> bool {
         && !program.contains(&b'=')
 }
 
+/// Such a file is not the same for the daemon as for the command, or is none at all.
+pub fn is_device(path: &[u8]) -> bool {
+    path == b"-"
+        || path.starts_with(b"/proc/")
+        || path.starts_with(b"/dev/") && !path.starts_with(b"/dev/shm/")
+}
+
 pub fn is_compiler_cache(program: &[u8]) -> bool {
     matches!(file_name(program), b"ccache" | b"sccache")
 }
@@ -126,6 +133,10 @@ impl Call {
         words.drain(..launcher_words);
         let compiler =
             words.iter().take_while(|word| *word != "-o").position(|word| is_compiler(word)).unwrap_or(0);
+        // A compiler that is an option's value is not what the command is about.
+        if words[..compiler].last().is_some_and(|before| before.starts_with(b"-") && before != "--") {
+            return None;
+        }
         let program = words.get(compiler)?.clone();
         let arguments = expand_responses(&words[compiler + 1..], read)?;
         Some(Self { launcher: words[..compiler].to_vec(), program, arguments, words })

@@ -2,9 +2,9 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::command::{Call, NotCached, ReadFile, extension, is_compiler};
+use super::command::{Call, NotCached, ReadFile, extension, is_compiler, is_device};
 use super::flags::{self, Argument, Effect};
-use crate::graph::paths::tidy;
+use crate::graph::paths::{join, tidy};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Language {
@@ -146,7 +146,9 @@ impl Compile {
         if listing != Listing::None {
             depfile.get_or_insert_with(|| with_extension(&output, "d"));
         }
-        named_files.extend(profile_data(&flags, &output));
+        if is_device(source) || depfile.as_deref().is_some_and(|path| is_device(path)) {
+            return None;
+        }
         named_files.extend(call.launcher.iter().skip(1).filter(|word| !word.starts_with(b"-")).cloned());
         Some(Self {
             source: source.into(),
@@ -175,6 +177,21 @@ impl Compile {
         extensions.into_iter().map(|extension| with_extension(&self.output, extension)).collect()
     }
 
+    /// Where `-fprofile-use` may look.
+    pub fn profile_data(&self, directory: &[u8]) -> Vec<BString> {
+        let counters = with_extension(&self.output, "gcda");
+        let mangled = join(directory, &counters).replace("..", "^").replace("/", "#");
+        let folders =
+            self.setup.flags.iter().filter_map(|flag| {
+                flag.strip_prefix(b"-fprofile-use").or(flag.strip_prefix(b"-fprofile-dir"))
+            });
+        let places = folders.flat_map(|value| {
+            [&counters[..], &mangled, b"default.profdata"]
+                .map(|name| join(value.strip_prefix(b"=").unwrap_or(b"."), name))
+        });
+        places.map(BString::from).collect()
+    }
+
     pub fn names_its_output(&self) -> bool {
         let names_counters = self.setup.flags.iter().any(|flag| flag == "-fprofile-arcs");
         names_counters
@@ -194,20 +211,6 @@ impl Compile {
 fn with_extension(path: &[u8], new: &str) -> BString {
     let old = extension(path).len();
     [&path[..path.len() - old], if old == 0 { b"." } else { b"" }, new.as_bytes()].concat().into()
-}
-
-/// Where `-fprofile-use` looks, as far as that can be told from the command.
-fn profile_data(flags: &[BString], output: &[u8]) -> Vec<BString> {
-    let counters = with_extension(output, "gcda");
-    let places = flags.iter().filter_map(|flag| flag.strip_prefix(b"-fprofile-use")).flat_map(|value| {
-        let folder = value.strip_prefix(b"=").unwrap_or(b".");
-        [
-            counters.clone(),
-            [folder, b"/", &counters].concat().into(),
-            [folder, b"/default.profdata"].concat().into(),
-        ]
-    });
-    places.collect()
 }
 
 /// The `-Xclang` arguments with which CMake makes and uses a precompiled header.

@@ -2,7 +2,7 @@
 
 use bstr::{BString, ByteSlice};
 
-use super::command::{Call, NotCached, extension, file_name};
+use super::command::{Call, NotCached, extension, file_name, is_device};
 use super::compile::Language;
 use super::flags::{self, Effect, Words};
 
@@ -15,6 +15,8 @@ pub struct Link {
     pub named_files: Vec<BString>,
     /// From `-L`, `-rpath` and `-rpath-link`.
     pub folders: Vec<BString>,
+    /// The names after `-l`.
+    pub libraries: Vec<BString>,
     pub depfile: Option<BString>,
     /// The script that follows the link's `&&`.
     pub post_build: Option<BString>,
@@ -43,7 +45,7 @@ static SCRIPTS: Words = Words::new("version-script dynamic-list T script retain-
 
 impl Link {
     pub fn parse(call: Call, post_build: Option<&[u8]>) -> Option<Self> {
-        let (output, inputs, named_files, folders, depfile) = Default::default();
+        let (output, inputs, named_files, folders, libraries, depfile) = Default::default();
         let not_cached = call.wrapper();
         let mut link = Self {
             call,
@@ -51,6 +53,7 @@ impl Link {
             inputs,
             named_files,
             folders,
+            libraries,
             depfile,
             post_build: post_build.map(Into::into),
             not_cached,
@@ -65,7 +68,7 @@ impl Link {
                 [b'-', b'o', ..] => link.output = argument.value_of("-o")?.into(),
                 [b'-', b'L', ..] => link.folders.push(argument.value_of("-L")?.into()),
                 [b'-', b'T', ..] => link.named_files.push(argument.value_of("-T")?.into()),
-                [b'-', b'l', ..] => {}
+                [b'-', b'l', ..] => link.libraries.push(argument.value_of("-l")?.into()),
                 flag if flag.starts_with(b"-flto") => {
                     link.not_cached.get_or_insert(NotCached::LinkTimeOptimisation);
                 }
@@ -84,7 +87,9 @@ impl Link {
             .inputs
             .iter()
             .any(|input| matches!(extension(input), b"o" | b"obj" | b"a") || is_shared_library(input));
-        (has_code && !link.output.is_empty()).then_some(link)
+        let is_ordinary =
+            !link.output.is_empty() && !link.depfile.as_deref().is_some_and(|path| is_device(path));
+        (has_code && is_ordinary).then_some(link)
     }
 
     fn unknown<'a>(&mut self, flag: &[u8], files: impl Iterator<Item = &'a [u8]>) {

@@ -81,7 +81,7 @@ impl std::ops::BitOrAssign for Traits {
 pub fn scan(text: &[u8]) -> Scan {
     let spliced = splice(text);
     let mut scanner = Scanner::default();
-    let (mut directive, mut literal, mut after_dot) = (Vec::new(), Vec::new(), false);
+    let (mut directive, mut literal, mut previous): (_, _, [&[u8]; 2]) = (Vec::new(), Vec::new(), [b""; 2]);
     for token in Lexer::new(&spliced.text).filter(|token| token.kind != Kind::Comment) {
         if token.starts_line && !directive.is_empty() {
             scanner.directive(&directive);
@@ -89,6 +89,10 @@ pub fn scan(text: &[u8]) -> Scan {
         }
         if token.starts_directive() || !directive.is_empty() {
             directive.push(token);
+        }
+        let before = std::mem::replace(&mut previous, [&b""[..]; 2]);
+        if token.kind == Kind::String && before == [&b"."[..], b"include"] {
+            scanner.scan.traits |= Traits::ASSEMBLER_READS;
         }
         if matches!(token.kind, Kind::String | Kind::RawString) {
             literal.extend(token.text.iter().filter(|&&byte| byte != b'"'));
@@ -101,10 +105,10 @@ pub fn scan(text: &[u8]) -> Scan {
         match token.text {
             b"__DATE__" | b"__TIME__" => scanner.scan.traits |= Traits::READS_CLOCK,
             b"__TIMESTAMP__" => scanner.scan.traits |= Traits::READS_STAMP,
-            b"incbin" if after_dot => scanner.scan.traits |= Traits::ASSEMBLER_READS,
+            b"incbin" if before[1] == b"." => scanner.scan.traits |= Traits::ASSEMBLER_READS,
             _ => {}
         }
-        after_dot = token.text == b".";
+        previous = [before[1], token.text];
     }
     scanner.directive(&directive);
     scanner.literal(&literal);

@@ -1,6 +1,6 @@
 //! The little of the shell's language that generators use: words, quotes and `&&`.
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 
 /// The words of the first command, and what follows its `&&`. None if the shell would do more with it
 /// than remove quotes.
@@ -99,6 +99,18 @@ pub fn response_words(text: &[u8]) -> Option<Vec<BString>> {
     }
     words.extend(word.map(BString::from));
     quote.is_none().then_some(words)
+}
+
+/// As [`join`], but leading words such as `NAME=value` stay assignments.
+pub fn join_call(words: &[BString]) -> BString {
+    let assignment = |word: &BString| {
+        let (name, value) = word
+            .split_once_str("=")
+            .filter(|(name, _)| name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_'))?;
+        Some([name, b"=", &join(&[value.into()]), b" "].concat())
+    };
+    let assignments: Vec<Vec<u8>> = words.iter().map_while(assignment).collect();
+    [assignments.concat(), join(&words[assignments.len()..]).into()].concat().into()
 }
 
 pub fn join(words: &[BString]) -> BString {

@@ -40,6 +40,7 @@ impl Project {
         let files: Vec<FileId> =
             fields.inputs.iter().chain(&fields.outputs).chain(&**discovered).copied().collect();
         self.poll(files);
+        self.poll(query::shape(&self.db, task).named_inputs());
         if self.is_opaque(task) { self.opaque_cause(id, task) } else { self.understood_cause(id, task) }
     }
 

@@ -12,6 +12,9 @@ use crate::graph::{ActionId, FileId};
 use crate::query::{self, Shape, Task};
 use crate::store::journal::Record;
 
+/// Larger inputs and outputs of opaque commands are not read.
+const SMALL: u64 = 4 << 20;
+
 /// An opaque command's inputs just before it starts.
 #[derive(Default)]
 pub struct Snapshot {
@@ -32,7 +35,18 @@ impl Project {
         if stamp.is_some_and(|stamp| stamp.kind == Kind::Folder) {
             self.db.tracker.borrow_mut().always_poll(file);
         }
-        stamp.map_or(Digest::ABSENT, |stamp| stamp.digest())
+        self.stamp_version(file)
+    }
+
+    /// Not the change time, which a command moves by linking to a file or setting its mode.
+    fn stamp_version(&self, file: FileId) -> Digest {
+        let Some(stamp) = self.db.stamp(file) else { return Digest::ABSENT };
+        let mut key = KeyBuilder::new("version");
+        match stamp.kind == Kind::File && stamp.size <= SMALL {
+            true => key.digest(self.db.digest(file)),
+            false => key.number(stamp.inode).number(stamp.size),
+        };
+        key.value(&stamp.modified).finish()
     }
 
     /// A program that is linked to the same bytes can still behave differently, through its libraries.
@@ -42,7 +56,12 @@ impl Project {
         match task.map(|task| (task, query::shape(db, task))) {
             None if action.inputs.is_empty() => return None,
             None => {
-                key.digest(self.output_version(id.0));
+                key.digest(
+                    self.db
+                        .stamp(id.0)
+                        .filter(|stamp| stamp.kind == Kind::File)
+                        .map_or(Digest::ABSENT, |_| self.stamp_version(id.0)),
+                );
                 action.dirtying_inputs().iter().for_each(|&input| _ = key.digest(self.identity(input)));
             }
             Some((_, Shape::Opaque)) => return None,
@@ -65,7 +84,10 @@ impl Project {
     fn output_version(&self, file: FileId) -> Digest {
         match self.db.stamp(file) {
             None => Digest::ABSENT,
-            Some(stamp) if stamp.kind == Kind::File => stamp.digest(),
+            Some(_) if let Ok(target) = self.db.absolute(file).read_link() => {
+                Digest::of(&rbuild_protocol::path_bytes(target))
+            }
+            Some(stamp) if stamp.kind == Kind::File => self.stamp_version(file),
             Some(_) => Digest([1; 32]),
         }
     }
@@ -171,7 +193,7 @@ impl Project {
         let action = &self.graph[id];
         let may_touch = will_run && (self.graph.is_restat(&self.db.paths, action) || self.is_generator(id));
         let is_small =
-            |file: &&FileId| may_touch && self.db.stamp(**file).is_some_and(|stamp| stamp.size < 1 << 20);
+            |file: &&FileId| may_touch && self.db.stamp(**file).is_some_and(|stamp| stamp.size <= SMALL);
         Snapshot {
             identities: action.dirtying_inputs().iter().map(|&file| (file, self.identity(file))).collect(),
             contents: action
@@ -198,11 +220,10 @@ impl Project {
         outputs.iter().for_each(|&output| self.refresh(output, None));
         self.poll(before.identities.iter().map(|&(file, _)| file).chain(discovered.iter().copied()));
         let is_generator = self.is_generator(id);
+        let is_restat = self.graph.is_restat(&self.db.paths, &self.graph[id]);
         let mut declared = before.identities.clone();
         for (file, version) in &mut declared {
-            let path = self.db.paths.get(*file);
-            let is_inside =
-                path.starts_with(&self.db.root) || !path.starts_with(b"/") && !path.starts_with(b"../");
+            let is_inside = self.is_in_build_directory(*file);
             let is_only_touched =
                 || before.contents.get(file).is_some_and(|&digest| digest == self.db.digest(*file));
             let is_own_doing = started != i64::MAX
@@ -216,7 +237,7 @@ impl Project {
             let identity = self.identity(file);
             let is_steady = self.db.tracker.borrow().steady_since(file) < started
                 || is_generator
-                || outputs.contains(&file);
+                || is_restat && self.is_in_build_directory(file);
             (file, if is_steady { identity } else { Digest::ABSENT })
         };
         let read: Vec<(FileId, Digest)> =
@@ -242,6 +263,9 @@ impl Project {
         let (Some(record), Some(task)) = (self.journal.get(id).cloned(), self.prepare(id)) else {
             return false;
         };
+        // CMake declares each output under two spellings.
+        self.graph[id].outputs.clone().into_iter().for_each(|output| self.refresh(output, None));
+        let identity = |file| self.db.stamp(file).map(|stamp| stamp.identity());
         let version = if *query::shape(&self.db, task) == Shape::Opaque {
             self.output_version(file)
         } else {
@@ -250,7 +274,7 @@ impl Project {
         let outputs: Vec<_> = self
             .journal
             .versions(&record.outputs)
-            .map(|old| if old.0 == file { (file, version) } else { old })
+            .map(|old| if identity(old.0) == identity(file) { (old.0, version) } else { old })
             .collect();
         let outputs = self.journal.intern(outputs, &self.db.paths, &self.db);
         self.journal.put(id, Some(Record { outputs, ..Record::clone(&record) }), &self.db.paths);

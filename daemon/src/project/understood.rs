@@ -131,8 +131,27 @@ impl Project {
         Some(if changed.is_empty() { Cause::Lookup } else { Cause::Inputs(changed) })
     }
 
+    pub(super) fn is_in_build_directory(&self, file: FileId) -> bool {
+        let path = self.db.paths.get(file);
+        path.starts_with(&self.db.root) || !path.starts_with(b"/") && !path.starts_with(b"../")
+    }
+
+    /// The known inputs, with a digest of them and the recipe, but for those that the command may be writing.
+    fn certain_inputs(&self, task: Task) -> (Digest, Vec<FileId>) {
+        let (guessed, mut key) = (query::shape(&self.db, task).guessed_inputs(), KeyBuilder::new("origin"));
+        let is_tracked = !guessed.is_empty() && query::key(&self.db, task).not_cached.is_some();
+        let mut inputs = query::known_inputs(&self.db, task);
+        inputs
+            .retain(|(file, _)| !(is_tracked && guessed.contains(file) && self.is_in_build_directory(*file)));
+        inputs.iter().for_each(|&(_, digest)| _ = key.digest(digest));
+        (
+            key.digest(query::recipe(&self.db, task)).finish(),
+            inputs.into_iter().map(|(file, _)| file).collect(),
+        )
+    }
+
     pub fn origin(&self, task: Task) -> Origin {
-        Origin { known_inputs: query::start_key(&self.db, task).finish(), time: crate::files::now() }
+        Origin { known_inputs: self.certain_inputs(task).0, time: crate::files::now() }
     }
 
     /// Every file that the command has read, besides its known inputs.
@@ -148,7 +167,7 @@ impl Project {
                     .iter()
                     .filter(|path| db.locate(path).is_file())
                     .map(|path| db.id(path));
-                let lists_all = unit.lists_all && produced.listed.is_some();
+                let lists_all = unit.lists_all && !listed.is_empty();
                 query::complete_headers(
                     db,
                     unit,
@@ -157,7 +176,11 @@ impl Project {
                 )
             }
             Shape::Link(link) => {
-                let mut found = link.searched_for(db, listed.into_iter());
+                let mut found = if listed.is_empty() {
+                    link.possible_libraries(db)
+                } else {
+                    link.searched_for(db, listed.into_iter())
+                };
                 found.extend(produced.copied_from.iter().map(|path| db.id(path)));
                 found
             }
@@ -167,19 +190,19 @@ impl Project {
 
     /// The key of what the command has read. None if it may have read other bytes than are there now.
     pub fn steady_key(&mut self, task: Task, origin: Origin, discovered: &[FileId]) -> Option<Key> {
-        let known: Vec<FileId> =
-            query::known_inputs(&self.db, task).into_iter().map(|(file, _)| file).collect();
+        let known: Vec<FileId> = self.certain_inputs(task).1;
         let found = match query::shape(&self.db, task) {
             Shape::Unit(unit) => query::found_headers(&self.db, unit, discovered),
             _ => FxHashSet::default(),
         };
         self.poll(known.iter().chain(discovered).copied());
+        self.poll(query::shape(&self.db, task).named_inputs());
         let db = &self.db;
         let is_steady = |file: &FileId| db.tracker.borrow().steady_since(*file) < origin.time;
         let all_exist = discovered.iter().all(|&file| db.stamp(file).is_some());
         let held = all_exist
             && known.iter().chain(discovered).chain(&found).all(is_steady)
-            && query::start_key(db, task).finish() == origin.known_inputs;
+            && self.certain_inputs(task).0 == origin.known_inputs;
         held.then(|| query::key_with(db, task, discovered))
     }
 

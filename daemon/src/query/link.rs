@@ -107,8 +107,10 @@ pub struct LinkShape {
     pub outputs: Box<[FileId]>,
     pub has_post_build: bool,
     tool: Tool,
-    inputs: Box<[FileId]>,
-    named_files: Box<[FileId]>,
+    pub(super) inputs: Box<[FileId]>,
+    pub(super) named_files: Box<[FileId]>,
+    /// The names after `-l`.
+    wanted: Vec<BString>,
     folders: Vec<BString>,
     words: Digest,
     not_cached: Option<NotCached>,
@@ -119,7 +121,8 @@ impl LinkShape {
         let (this, fields, call) = (db.this(), task.fields(db), &link.call);
         let name = Tool::named(db, &call.launcher, &call.program, arguments(&call.arguments), Purpose::Link);
         // Any program can take objects and `-o`.
-        if !is_compiler(&call.program) && identify(db, name).toolchain.family.is_none() {
+        let has_object = link.inputs.iter().any(|input| input.ends_with(b".o"));
+        if !is_compiler(&call.program) && (!has_object || identify(db, name).toolchain.family.is_none()) {
             return None;
         }
         let mut outputs = vec![declared_output(db, task, &link.output)?];
@@ -136,6 +139,7 @@ impl LinkShape {
             tool: name,
             inputs: link.inputs.iter().map(|path| this.id(path)).collect(),
             named_files: link.named_files.iter().map(|path| this.id(path)).collect(),
+            wanted: link.libraries.clone(),
             folders: link.folders.iter().filter(|folder| !folder.is_empty()).cloned().collect(),
             words: KeyBuilder::new("link")
                 .list(&call.launcher)
@@ -177,6 +181,28 @@ impl LinkShape {
             .collect()
     }
 
+    /// For a linker that lists nothing: every library that `-l` could mean.
+    pub fn possible_libraries(&self, db: &dyn Db) -> Vec<FileId> {
+        let names = self.wanted.iter().flat_map(|name| {
+            name.strip_prefix(b":")
+                .map_or_else(|| rivals(&[b"lib", &name[..], b".a"].concat()), |file| vec![file.to_vec()])
+        });
+        let places: Vec<FileId> = names
+            .flat_map(|name| {
+                self.folders(db).into_iter().map(move |folder| db.this().id(&join(folder, &name)))
+            })
+            .collect();
+        self.searched_for(db, places.into_iter())
+    }
+
+    fn folders<'a>(&'a self, db: &'a dyn Db) -> Vec<&'a [u8]> {
+        let listed = ["LIBRARY_PATH", "LD_RUN_PATH", "LD_LIBRARY_PATH"]
+            .into_iter()
+            .filter_map(|name| db.this().environment().get(name));
+        let own = self.folders.iter().chain(&self.tool(db).toolchain.folders).map(|folder| &folder[..]);
+        own.chain(listed.flat_map(|list| list.split_str(":"))).collect()
+    }
+
     /// The shared libraries of this project, or of the user, that the link reads.
     pub fn libraries(&self, db: &dyn Db, discovered: &[FileId]) -> Vec<FileId> {
         let is_library = |path: &[u8]| is_shared_library(path) && !is_system_file(path);
@@ -196,12 +222,7 @@ impl LinkShape {
     }
 
     pub(super) fn key(&self, db: &dyn Db, task: Task, discovered: &[FileId]) -> Key {
-        let (this, tool) = (db.this(), self.tool(db));
-        let listed = ["LIBRARY_PATH", "LD_RUN_PATH", "LD_LIBRARY_PATH"]
-            .into_iter()
-            .filter_map(|name| this.environment().get(name));
-        let own = self.folders.iter().chain(&tool.toolchain.folders).map(|folder| &folder[..]);
-        let folders: Vec<&[u8]> = own.chain(listed.flat_map(|list| list.split_str(":"))).collect();
+        let (this, tool, folders) = (db.this(), self.tool(db), self.folders(db));
         let mut key = start_key(db, task);
         for (id, version) in self.discovered_versions(db, discovered) {
             let path = this.paths.get(id);

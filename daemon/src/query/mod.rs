@@ -16,9 +16,7 @@ use file::digest;
 pub use include::search_path;
 pub use leading::{files_digest, lead};
 pub use link::{LinkShape, link_input};
-pub use task::{
-    Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, start_key,
-};
+pub use task::{Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape};
 pub use tokens::has_same_tokens;
 pub use tool::Identified;
 pub use unit::{Earlier, UnitShape, complete_headers, found_headers};

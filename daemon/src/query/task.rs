@@ -79,7 +79,7 @@ pub(super) fn declared_output(db: &dyn Db, task: Task, path: &[u8]) -> Option<Fi
     let relative = path.strip_prefix(&this.root[..]).and_then(|rest| rest.strip_prefix(b"/"));
     let mut spellings =
         [path].into_iter().chain(relative).filter_map(|path| this.paths.find(&canonical(path)));
-    spellings.find(|file| outputs.contains(file)).filter(|_| !path.starts_with(b"/dev/"))
+    spellings.find(|file| outputs.contains(file)).filter(|_| !command::is_device(path))
 }
 
 #[salsa::tracked]
@@ -94,6 +94,24 @@ pub fn shape(db: &dyn Db, task: Task) -> Shape {
 }
 
 impl Shape {
+    /// The files that the command names, whether or not the action declares them.
+    pub fn named_inputs(&self) -> Vec<FileId> {
+        match self {
+            Self::Archive(archive) => archive.members.to_vec(),
+            Self::Link(link) => [&link.inputs[..], &link.named_files].concat(),
+            other => other.guessed_inputs().to_vec(),
+        }
+    }
+
+    /// The files that flags name. The command may write one that rbuild takes it to read.
+    pub fn guessed_inputs(&self) -> &[FileId] {
+        match self {
+            Self::Unit(unit) => &unit.named_files,
+            Self::Link(link) => &link.named_files,
+            Self::Archive(_) | Self::Opaque => &[],
+        }
+    }
+
     /// What the command writes, and the cache holds.
     pub fn outputs(&self) -> &[FileId] {
         match self {
@@ -143,7 +161,7 @@ pub fn key(db: &dyn Db, task: Task) -> Key {
 }
 
 /// Starts a key with the recipe and the known inputs.
-pub fn start_key(db: &dyn Db, task: Task) -> crate::digest::KeyBuilder {
+pub(super) fn start_key(db: &dyn Db, task: Task) -> crate::digest::KeyBuilder {
     let mut key = crate::digest::KeyBuilder::new("action");
     key.digest(recipe(db, task));
     let inputs = known_inputs(db, task);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use rustc_hash::{FxHashMap, FxHashSet};
 use salsa::Durability;
 
@@ -12,7 +12,7 @@ use super::include::{Search, follow_all, header, header_version, search_path};
 use super::task::{Key, Task, declared_output, start_key};
 use super::tool::{Identified, Tool, identify};
 use crate::cc::command::NotCached;
-use crate::cc::compile::{Compile, Language, Listing, Setup};
+use crate::cc::compile::{Compile, Listing, Setup};
 use crate::cc::scan::{Include, Role, Scan, Traits, file_names};
 use crate::cc::toolchain::{COMPILE_VARIABLES, Family, Purpose};
 use crate::digest::{Digest, KeyBuilder};
@@ -37,7 +37,7 @@ pub struct UnitShape {
     pub lists_all: bool,
     pub names_its_output: bool,
     pub makes_precompiled_header: bool,
-    named_files: Box<[FileId]>,
+    pub(super) named_files: Box<[FileId]>,
     /// Of the words that are not in `setup`, as far as they matter.
     own_words: Digest,
     not_cached: Option<NotCached>,
@@ -123,7 +123,12 @@ impl UnitShape {
                 || not_cached.is_none() && (compile.listing == Listing::None || can_widen),
             names_its_output: compile.names_its_output(),
             makes_precompiled_header: compile.setup.makes_precompiled_header(),
-            named_files: compile.named_files.iter().map(|path| this.id(path)).collect(),
+            named_files: compile
+                .named_files
+                .iter()
+                .chain(&compile.profile_data(&this.root))
+                .map(|path| this.id(path))
+                .collect(),
             own_words: own_words.finish(),
             not_cached,
             setup: this.setups.intern(Arc::new(compile.setup), |setup| {
@@ -226,19 +231,12 @@ impl UnitShape {
             _ if traits.has(Traits::UNKNOWABLE) || !self.lists_all && !computing.is_empty() => {
                 Some(NotCached::UnlistedInputs)
             }
-            _ if self.assembler_reads(db, traits) && !self.asks_assembler(db) => {
+            _ if traits.has(Traits::ASSEMBLER_READS) && !self.asks_assembler(db) => {
                 Some(NotCached::AssemblerReads)
             }
             _ => None,
         });
         Key { digest: key.finish(), not_cached, traits }
-    }
-
-    fn assembler_reads(&self, db: &dyn Db, traits: Traits) -> bool {
-        let source = db.this().file(self.source);
-        let includes = || read(db, source).is_some_and(|text| text.contains_str(".include"));
-        traits.has(Traits::ASSEMBLER_READS)
-            || self.setup.setup(db).language == Language::Assembly && includes()
     }
 }
 
@@ -337,7 +335,7 @@ pub fn complete_headers(db: &dyn Db, unit: &UnitShape, listed: Vec<FileId>, list
 
     let mut traits = Traits::default();
     files.iter().for_each(|&file| traits |= header(db, search, file).traits);
-    if unit.assembler_reads(db, traits) && !unit.asks_assembler(db) {
+    if traits.has(Traits::ASSEMBLER_READS) && !unit.asks_assembler(db) {
         add_quoted_files(db, unit, &mut files);
     }
     files

@@ -224,11 +224,15 @@ impl Build {
             {
                 project.renew_outputs(action)
             }
-            Stage::Manifest { action, .. } if self.plan.effect(action) == Effect::None => {
-                return self.plan_targets(project).map(|()| true);
-            }
-            Stage::Manifest { regenerations, .. } if !self.options.dry_run => {
-                project.refresh_manifests();
+            Stage::Manifest { action, .. }
+                if self.options.dry_run && self.plan.effect(action) != Effect::None => {}
+            Stage::Manifest { action, regenerations } => {
+                if self.summary.worked {
+                    project.refresh_manifests();
+                }
+                if !project.is_manifest_outdated() && self.plan.effect(action) != Effect::Forces {
+                    return self.plan_targets(project).map(|()| true);
+                }
                 project.attend(&self.context, false);
                 return self.plan_manifest(project, regenerations + 1).map(|()| true);
             }

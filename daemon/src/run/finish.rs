@@ -65,6 +65,7 @@ impl Build {
     }
 
     pub fn worker_done(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, done: Done) {
+        self.witnesses.judging -= usize::from(matches!(done, Done::Judged(_)));
         let result = match (self.land(project, claims, id), done) {
             (Some((flight, Phase::Collecting(origin, record, output))), Done::Collected(produced)) => {
                 self.collected(project, id, flight, (origin, record, output), produced)

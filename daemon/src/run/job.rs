@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bstr::{BString, ByteSlice};
 use rbuild_protocol::{Context, Job, JobId, path_bytes};
 
-use crate::cc::command::Recognised;
+use crate::cc::command::{NotCached, Recognised};
 use crate::cc::compile::{Compile, Language, Listing};
 use crate::cc::link::{Link, is_shared_library};
 use crate::cc::preamble::is_own_file;
@@ -108,6 +108,17 @@ pub fn as_written(script: &BString) -> Job {
     Job { script: script.clone(), arguments: if names_a_file { words } else { Vec::new() }, ..Job::default() }
 }
 
+/// For a command that is known to name a program, and may be too long for the shell.
+pub fn without_shell(script: &BString) -> Job {
+    let words =
+        shell::first_command(script).filter(|(words, rest)| rest.is_none() && !words[0].contains(&b'='));
+    Job {
+        script: script.clone(),
+        arguments: words.map(|(words, _)| words).unwrap_or_default(),
+        ..Job::default()
+    }
+}
+
 pub fn tool_job(mut arguments: Vec<BString>, tool: &Identified, context: &Context) -> Job {
     if let Some(compiler) = tool.path.clone().filter(|_| tool.is_behind_cache) {
         arguments[0] = compiler;
@@ -195,18 +206,19 @@ fn link_job(
     let (mut words, tool) = (link.call.words, shape.tool(&project.db));
     harvest.linked_in = Some(project.db.locate(b""));
     harvest.depfile = link.depfile.map(|path| project.db.locate(&path));
+    // A wrapper may run the linker where this daemon's files are not.
+    let is_wrapped = [&link.not_cached, &tool.not_cached]
+        .iter()
+        .any(|reason| matches!(reason, Some(NotCached::Wrapper(_))));
+    if is_wrapped {
+        return without_shell(&shell::join_call(&words));
+    }
     if harvest.depfile.is_none() && tool.toolchain.lists_inputs {
         let path = harvest.temporary(project.services(), id, "d");
         words.push([&b"-Wl,--dependency-file="[..], &path_bytes(&path)].concat().into());
         harvest.depfile = Some(path);
     }
-    match link.not_cached.is_none() && tool.not_cached.is_none() {
-        true => tool_job(words, tool, context),
-        false if words[0].contains(&b'=') => {
-            Job { script: [&words[0][..], b" ", &shell::join(&words[1..])].concat().into(), ..Job::default() }
-        }
-        false => Job { script: shell::join(&words), arguments: words, ..Job::default() },
-    }
+    tool_job(words, tool, context)
 }
 
 /// Makes the folders and the response file that the action's commands need.
@@ -240,7 +252,12 @@ pub fn prepare(
     let mut harvest = Harvest::default();
     harvest.outputs = shape.outputs().iter().map(|&output| db.absolute(output)).collect();
     harvest.depfile = project.graph.path(&db.paths, action, "depfile").map(|path| db.locate(&path));
-    harvest.temporaries.extend(harvest.depfile.clone().filter(|_| !fields.keeps_depfile && !keep_depfile));
+    harvest.temporaries.extend(
+        harvest
+            .depfile
+            .clone()
+            .filter(|path| !fields.keeps_depfile && !keep_depfile && !path.starts_with("/dev/null")),
+    );
     let job = match (shape, query::recognise(db, task)) {
         (Shape::Unit(unit), Some(Recognised::Compile(compile))) => {
             // An old side output or depfile must not pass for a new one.

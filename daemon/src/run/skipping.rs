@@ -20,8 +20,11 @@ use crate::services::{Case, Verdict};
 use crate::store::journal::Record;
 use crate::store::{ActionResult, Provenance};
 
+const FEW_TO_JUDGE: usize = 16;
+
 #[derive(Default)]
 pub struct Witnesses {
+    pub judging: usize,
     unjudged: Vec<(ActionId, Box<Case>)>,
     awaiting: Vec<ActionId>,
     /// Contexts whose witness failed or warned, so that every unit must speak for itself.
@@ -99,6 +102,7 @@ impl Build {
         self.witnesses
             .unjudged
             .sort_by_key(|(id, _)| project.journal.get(*id).map(|record| record.milliseconds));
+        self.witnesses.judging += self.witnesses.unjudged.len();
         for (id, case) in self.witnesses.unjudged.drain(..) {
             self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
                 Done::Judged(case.judge(services))
@@ -107,7 +111,9 @@ impl Build {
     }
 
     pub(super) fn call_witnesses(&mut self, project: &mut Project) -> Result<(), PlanError> {
-        if self.witnesses.awaiting.is_empty() || self.has_given_up() {
+        // A unit that must be compiled anyway may yet turn up, and be the witness for nothing.
+        let is_worth_waiting = (1..=FEW_TO_JUDGE).contains(&self.witnesses.judging);
+        if self.witnesses.awaiting.is_empty() || is_worth_waiting || self.has_given_up() {
             return Ok(());
         }
         let mut awaiting = std::mem::take(&mut self.witnesses.awaiting);

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rbuild_protocol::{BuildOptions, Context, Exit, Job, JobId, Level, Reply, Summary, path_bytes};
+use rbuild_protocol::{BuildOptions, Context, Exit, JobId, Level, Reply, Summary, path_bytes};
 use rustc_hash::FxHashMap;
 use tempfile::TempDir;
 
@@ -121,8 +121,10 @@ impl Verification {
             (_, Shape::Link(link)) if link.has_post_build => {
                 return Err("its post-build steps may have changed it".into());
             }
-            (Some(Recognised::Compile(compile)), _) => shell::join(&compile.redirected(&path_bytes(&plain))),
-            (Some(Recognised::Link(link)), _) => shell::join(&link.redirected(&path_bytes(&plain))),
+            (Some(Recognised::Compile(compile)), _) => {
+                shell::join_call(&compile.redirected(&path_bytes(&plain)))
+            }
+            (Some(Recognised::Link(link)), _) => shell::join_call(&link.redirected(&path_bytes(&plain))),
             (Some(Recognised::Archive(archive)), _) => {
                 job::set_stage(project, action, task)?;
                 archive.script(&path_bytes(&plain))
@@ -134,7 +136,7 @@ impl Verification {
             .slots
             .take(0, usize::MAX, u64::MAX, &self.mailbox.wake)
             .expect("there is no limit");
-        self.client.send(Reply::Run { id: slot.job, job: Job { script, ..Job::default() } });
+        self.client.send(Reply::Run { id: slot.job, job: job::without_shell(&script) });
         self.running
             .insert(slot.job, Check { action, task, plain, kill_target: None, _folder: folder, _slot: slot });
         Ok(())

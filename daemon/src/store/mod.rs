@@ -116,7 +116,8 @@ fn copy_checked(mut from: impl Read, mut to: impl Write, digest: Digest) -> io::
 
 impl Store {
     pub fn open(cache: &Path) -> Self {
-        let (drafts, added, fault) = Default::default();
+        // Daemons in different containers can have one process id.
+        let (drafts, (added, fault)) = (AtomicU64::new(crate::files::now() as u64), Default::default());
         Self { root: cache.join("v1"), drafts, added, fault }
     }
 
@@ -156,7 +157,7 @@ impl Store {
     fn publish(&self, shelf: Shelf, digest: Digest, write: impl FnOnce(&mut File) -> io::Result<()>) -> bool {
         let name = format!("drafts/{}-{}", std::process::id(), self.drafts.fetch_add(1, Ordering::Relaxed));
         let (draft, path) = (self.root.join(name), self.path(shelf, digest));
-        let published = in_folder(&draft, || File::create(&draft)).and_then(|mut file| {
+        let published = in_folder(&draft, || File::create_new(&draft)).and_then(|mut file| {
             write(&mut file)?;
             self.added.lock().add(shelf, file.stream_position()?);
             in_folder(&path, || fs::rename(&draft, &path))

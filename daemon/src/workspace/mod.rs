@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use activity::Activity;
 use bstr::BString;
 use lock::DirectoryLock;
-use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level, Report, Summary};
+use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level, Report, Summary, system};
 
 use crate::graph::ActionId;
 use crate::inspect;
@@ -145,7 +145,8 @@ impl Workspace {
         for message in messages {
             match message {
                 Message::Request(client, context, command) => {
-                    self.accept(client, Arc::new(*context), command)
+                    let context = self.recognise_nesting(*context);
+                    self.accept(client, Arc::new(context), command)
                 }
                 Message::Report(client, Report::Started { job, kill_target }) => {
                     Self::activity(&mut self.activities, client)
@@ -188,6 +189,18 @@ impl Workspace {
             return self.advance() || has_more;
         }
         has_more
+    }
+
+    /// A command that clears its environment would wait for ever behind the build that it is part of.
+    fn recognise_nesting(&mut self, mut context: Context) -> Context {
+        let may_be_nested = context.parents.is_empty() && !self.project.is_launcher;
+        if may_be_nested
+            && (!self.activities.is_empty() || !self.lock.try_acquire())
+            && system::descends_from_client(context.process)
+        {
+            context.parents.push(JobId(0));
+        }
+        context
     }
 
     fn accept(&mut self, mut client: Client, context: Arc<Context>, command: Command) {
@@ -256,9 +269,7 @@ impl Workspace {
             project.graph.get(action).is_none()
                 || project.prepare(action).is_none_or(|task| project.may_write_anything(task))
         };
-        if exits.iter().any(|&(_, action, _)| is_opaque(project, action))
-            || returns.iter().any(|(.., done)| !matches!(done, Done::Restored(_)))
-        {
+        if exits.iter().any(|&(_, action, _)| is_opaque(project, action)) || !returns.is_empty() {
             project.disturb();
         }
         for (client, action, exit) in exits {
