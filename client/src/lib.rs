@@ -4,8 +4,8 @@
 mod connect;
 mod context;
 mod display;
+mod exchange;
 mod jobserver;
 pub mod ninja;
 mod project;
 pub mod rbuild;
-mod session;

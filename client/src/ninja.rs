@@ -9,9 +9,9 @@ use rbuild_protocol::{AsPath, BuildOptions, Command, Level, path_bytes};
 
 use crate::context::Caller;
 use crate::display::Ninja;
+use crate::exchange;
 use crate::jobserver::{Jobserver, default_jobs};
 use crate::project::{NINJA_MANIFEST, Project};
-use crate::session;
 
 /// Generators compare it as a number, so it starts with the version of Ninja that is matched.
 const VERSION: &str = "1.13.2";
@@ -164,7 +164,7 @@ fn run(
         }
     };
     let request = caller.request(&Project::of_ninja(".".into(), manifest), command)?;
-    let summary = session::run(&caller, &request, display, jobserver)?;
+    let summary = exchange::run(&caller, &request, display, jobserver)?;
     if is_build && summary.code == 0 && !summary.worked && !is_quiet {
         display.note(Level::Info, b"no work to do.");
     }

@@ -150,6 +150,7 @@ fn a_mistake_is_shown_at_its_line_with_the_nearest_name() {
         ("[library.a]\nuses = [\"b\"]\n[library.b]\nuses = [\"a\"]\n".into(), "4:9", "a -> b -> a"),
         ("[library.a]\nkind = \"shard\"\n".into(), "2:8", "did you mean `shared`?"),
         ("version = 2\n".into(), "1:11", "version 1"),
+        ("version\u{a0}= 1\n".into(), "1:8", "no-break space"),
     ] {
         sandbox.write("rbuild.toml", text);
         sandbox.rbuild(&[]).exits(1).says(&format!("rbuild.toml:{place}: ")).says(message);

@@ -6,7 +6,7 @@ use rbuild_protocol::{CacheCommand, Reply, Request, Status};
 use super::arguments::CacheVerb;
 use crate::connect::wait_until_gone;
 use crate::context::Caller;
-use crate::session::replies;
+use crate::exchange::replies;
 
 pub fn status(caller: &Caller, as_json: bool) -> Result<u8> {
     let answer = caller

@@ -9,8 +9,8 @@ use rbuild_protocol::{Command, Reply, path_bytes};
 
 use crate::context::Caller;
 use crate::display::{Display, without_colours};
+use crate::exchange;
 use crate::project::Project;
-use crate::session;
 
 #[derive(Default)]
 struct Diagnostics(Vec<u8>);
@@ -33,7 +33,7 @@ fn through_daemon(words: &[OsString], mut caller: Caller) -> Option<u8> {
         caller.request(&Project::of_ninja(".".into(), Default::default()), Command::Compile(words)).ok()?,
         Diagnostics::default(),
     );
-    let summary = session::run(&caller, &request, &mut diagnostics, None)
+    let summary = exchange::run(&caller, &request, &mut diagnostics, None)
         .ok()
         .filter(|summary| !summary.is_declined)?;
     let _ = std::io::stderr().write_all(&if wants_colours {

@@ -123,7 +123,7 @@ impl Runner {
             }
         };
         // A runner that was interrupted, or names no failure, vouches for nothing.
-        let is_clear = succeeded || !failed.is_empty() && !crate::session::was_interrupted();
+        let is_clear = succeeded || !failed.is_empty() && !crate::exchange::was_interrupted();
         let passed =
             tests.iter().filter(|test| is_clear && !failed.iter().any(|name| name.ends_with(&test.name)));
         Ok((passed.map(|test| test.name.clone()).collect(), succeeded))
@@ -223,7 +223,7 @@ pub fn run(work: &mut Work, filter: Option<&str>, only_affected: bool) -> Result
     }
     let _ = fs::write(PASSED, serde_json::to_vec(&passed)?);
     Ok(Summary {
-        code: if crate::session::was_interrupted() { Summary::INTERRUPTED } else { i32::from(!succeeded) },
+        code: if crate::exchange::was_interrupted() { Summary::INTERRUPTED } else { i32::from(!succeeded) },
         ..built
     })
 }

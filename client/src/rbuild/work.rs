@@ -9,9 +9,9 @@ use rbuild_protocol::{BuildOptions, Command, Reply, Summary};
 use super::arguments::Options;
 use crate::context::Caller;
 use crate::display::{Display, Json, Lines};
+use crate::exchange;
 use crate::jobserver::Jobserver;
 use crate::project::{Choice, Project};
-use crate::session;
 
 pub struct Work<'a> {
     pub caller: Caller,
@@ -62,7 +62,7 @@ impl<'a> Work<'a> {
     pub fn ask(&mut self, command: Command) -> Result<(Summary, Vec<Reply>)> {
         let (request, mut answers) =
             (self.request(command)?, Answers(Lines::new(self.options.verbose, None, false), Vec::new()));
-        let summary = session::run(&self.caller, &request, &mut answers, None)?;
+        let summary = exchange::run(&self.caller, &request, &mut answers, None)?;
         answers.0.close();
         Ok((summary, answers.1))
     }
@@ -89,11 +89,11 @@ impl<'a> Work<'a> {
         let (request, options) = (self.request(Command::Build(build))?, self.options);
         if options.json {
             let mut display = Json::new(self.user(), self.keeps_output_clear);
-            return session::run(&self.caller, &request, &mut display, jobserver)
+            return exchange::run(&self.caller, &request, &mut display, jobserver)
                 .inspect(|summary| display.summarise(summary));
         }
         let mut display = Lines::new(options.verbose, self.user(), self.keeps_output_clear);
-        session::run(&self.caller, &request, &mut display, jobserver)
+        exchange::run(&self.caller, &request, &mut display, jobserver)
             .inspect(|summary| display.summarise(summary, options.dry_run))
     }
 }

@@ -193,8 +193,15 @@ fn target(name: Word, table: Table, kind: Kind) -> Result<Target> {
 }
 
 pub fn parse(text: &str) -> Result<Manifest> {
-    let document = DeTable::parse(text)
-        .map_err(|error| Mistake(error.span().unwrap_or_default().start, error.message().into()))?;
+    let document = DeTable::parse(text).map_err(|error| {
+        let place = error.span().unwrap_or_default().start;
+        let start = text[..text.floor_char_boundary(place)].rfind('\n').map_or(0, |newline| newline + 1);
+        // Text pasted from a web page has these, and they look like any other space.
+        match text[start..].lines().next().and_then(|line| line.find('\u{a0}')) {
+            Some(offset) => Mistake(start + offset, "this is a no-break space: type a plain one".into()),
+            None => Mistake(place, error.message().into()),
+        }
+    })?;
     let top = Table(document.get_ref()).with_keys(&[
         "project",
         "library",

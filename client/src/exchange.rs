@@ -50,7 +50,7 @@ impl Signals {
     }
 }
 
-struct Session<'a> {
+struct Exchange<'a> {
     daemon: &'a Daemon,
     connection: Connection,
     request: &'a Request,
@@ -72,7 +72,7 @@ pub fn run(
     for attempt in 1..=ATTEMPTS {
         let connection = caller.daemon.ask(request, caller.wants_daemon && attempt < ATTEMPTS)?;
         let (waiting, running, reports) = Default::default();
-        let mut session = Session {
+        let mut exchange = Exchange {
             daemon: &caller.daemon,
             connection,
             request,
@@ -82,8 +82,8 @@ pub fn run(
             running,
             reports,
         };
-        let summary = session.serve(signals);
-        session.stop_jobs(Signal::TERM);
+        let summary = exchange.serve(signals);
+        exchange.stop_jobs(Signal::TERM);
         match summary {
             Some(summary) => return Ok(summary),
             None if signals.received().is_some() => return Ok(Summary::with_code(Summary::INTERRUPTED)),
@@ -108,7 +108,7 @@ pub fn replies(connection: &mut Connection) -> Result<Vec<Reply>> {
     Ok(std::iter::from_fn(|| decoder.message().transpose()).collect::<Result<_, _>>()?)
 }
 
-impl Session<'_> {
+impl Exchange<'_> {
     /// None if the daemon has gone.
     fn serve(&mut self, signals: &Signals) -> Option<Summary> {
         let (mut decoder, mut chunk, mut is_interrupted) = (Decoder::default(), vec![0; 64 << 10], false);
