@@ -107,7 +107,8 @@ impl Project {
     /// of its leading directives.
     pub fn shareable_lead(&self, task: Task, context: &Context) -> Option<(Digest, &[u64])> {
         let (unit, _) = self.tolerates_preamble(task, context).filter(|(unit, _)| !unit.names_its_output)?;
-        Some((unit.setup_digest(&self.db), self.lead(unit, unit.source)))
+        let (db, search) = (&self.db, query::search_path(&self.db, unit.setup));
+        Some((unit.setup_digest(db), query::short_lead(db, search, db.file(unit.source))))
     }
 
     fn fits(&self, preamble: &Preamble, unit: &UnitShape) -> bool {

@@ -13,10 +13,20 @@ use crate::graph::paths::split;
 /// For each directive before the file's first token, a hash of it and those before it, with the files
 /// to which they lead.
 #[salsa::tracked]
-pub fn lead(db: &dyn Db, search: Search, file: File) -> Vec<u64> {
+pub fn lead(db: &dyn Db, search: Search, file: File) -> Box<[u64]> {
+    directives(db, search, file, usize::MAX)
+}
+
+/// Enough of it to tell a shared start. A cold build asks this of every unit, so it must stay small.
+#[salsa::tracked]
+pub fn short_lead(db: &dyn Db, search: Search, file: File) -> Box<[u64]> {
+    directives(db, search, file, 16)
+}
+
+fn directives(db: &dyn Db, search: Search, file: File, most: usize) -> Box<[u64]> {
     let (path, lexed) =
         (db.this().paths.get(file.id(db)), preamble::lead(&read(db, file).unwrap_or_default()));
-    let hashes = preamble::lines(&lexed).scan(0, |hash, line| {
+    let hashes = preamble::lines(&lexed).take(most).scan(0, |hash, line| {
         let mut found = Vec::new();
         if let Some((name, angled)) = preamble::included(&lexed, line) {
             follow(

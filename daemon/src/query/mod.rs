@@ -14,7 +14,7 @@ mod unit;
 pub use database::{Database, Db, Interest};
 use file::digest;
 pub use include::search_path;
-pub use leading::{files_digest, lead};
+pub use leading::{files_digest, lead, short_lead};
 pub use link::{LinkShape, link_input};
 pub use task::{Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape};
 pub use tokens::has_same_tokens;

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::build::Build;
 use super::job;
-use crate::digest::Digest;
+use crate::cc::preprocess::{mix, name_hash};
 use crate::graph::ActionId;
 use crate::project::Project;
 use crate::query::Task;
@@ -16,8 +16,8 @@ const USERS_THAT_REPAY: usize = 6;
 #[derive(Default)]
 pub struct Sharing {
     uncounted: Vec<(ActionId, Task)>,
-    counted: FxHashMap<ActionId, Vec<(Digest, u64)>>,
-    counts: FxHashMap<(Digest, u64), usize>,
+    counted: FxHashMap<ActionId, Vec<u64>>,
+    counts: FxHashMap<u64, usize>,
 }
 
 impl Sharing {
@@ -25,9 +25,6 @@ impl Sharing {
         self.uncounted.push((id, task));
     }
 }
-
-/// Enough to tell a shared start, and few enough for a unit with hundreds of includes.
-const MOST_DIRECTIVES: usize = 24;
 
 impl Build {
     /// The unit is about to be compiled, so its object will be there to try the preamble against.
@@ -48,8 +45,7 @@ impl Build {
             *other == id || self.flights.get(other).is_some_and(|flight| flight.began.is_none())
         }) {
             let Some((setup, lead)) = project.shareable_lead(task, &self.context) else { continue };
-            let stretches: Vec<(Digest, u64)> =
-                lead.iter().take(MOST_DIRECTIVES).map(|&hash| (setup, hash)).collect();
+            let stretches: Vec<u64> = lead.iter().map(|&hash| mix(name_hash(&setup.0), hash)).collect();
             stretches.iter().for_each(|&stretch| *counts.entry(stretch).or_default() += 1);
             counted.insert(other, stretches);
         }

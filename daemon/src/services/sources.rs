@@ -14,12 +14,40 @@ use crate::store::Shelf;
 
 const MOST_SCANS: usize = 1_000_000;
 const MOST_LEXED_BYTES: usize = 96 << 20;
+/// Most files are sources, which one unit reads once.
+const MOST_UNSHARED_BYTES: usize = 12 << 20;
 
 #[derive(Default)]
 pub struct Sources {
     scans: Mutex<FxHashMap<Digest, Arc<Scan>>>,
-    /// With their total size.
-    lexed: Mutex<(FxHashMap<Digest, Arc<Lexed>>, usize)>,
+    lexed: Mutex<LexedFiles>,
+}
+
+#[derive(Default)]
+struct LexedFiles {
+    /// Each with whether it has been asked for again.
+    table: FxHashMap<Digest, (Arc<Lexed>, bool)>,
+    added_bytes: usize,
+}
+
+impl LexedFiles {
+    fn get(&mut self, digest: Digest) -> Option<Arc<Lexed>> {
+        let (lexed, is_shared) = self.table.get_mut(&digest)?;
+        *is_shared = true;
+        Some(lexed.clone())
+    }
+
+    fn insert(&mut self, digest: Digest, lexed: Arc<Lexed>) {
+        self.added_bytes += lexed.size();
+        if self.added_bytes > MOST_UNSHARED_BYTES {
+            self.added_bytes = 0;
+            self.table.retain(|_, (lexed, is_shared)| *is_shared || Arc::strong_count(lexed) > 1);
+            if self.table.values().map(|(lexed, _)| lexed.size()).sum::<usize>() > MOST_LEXED_BYTES {
+                self.table.clear();
+            }
+        }
+        self.table.insert(digest, (lexed, false));
+    }
 }
 
 /// Nobody edits these, so their text is not kept and their changes are not analysed.
@@ -53,18 +81,13 @@ impl Sources {
 impl Services {
     /// The tokens of the text with this digest, which is at `path` or else in the cache.
     pub fn lexed(&self, digest: Digest, path: Option<&Path>) -> Option<Arc<Lexed>> {
-        if let Some(lexed) = self.sources.lexed.lock().0.get(&digest) {
-            return Some(lexed.clone());
+        if let Some(lexed) = self.sources.lexed.lock().get(digest) {
+            return Some(lexed);
         }
         let current =
             path.and_then(|path| std::fs::read(path).ok()).filter(|text| Digest::of(text) == digest);
         let lexed = Arc::new(Lexed::new(&current.or_else(|| self.store.blob(Shelf::Sources, digest))?));
-        let (table, size) = &mut *self.sources.lexed.lock();
-        if *size > MOST_LEXED_BYTES {
-            (*table, *size) = Default::default();
-        }
-        *size += lexed.size();
-        table.insert(digest, lexed.clone());
+        self.sources.lexed.lock().insert(digest, lexed.clone());
         Some(lexed)
     }
 
