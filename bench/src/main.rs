@@ -84,8 +84,8 @@ pub struct Options {
     #[arg(long, default_value_t = 100)]
     commits: usize,
     /// Run `rbuild verify` after each replayed commit
-    #[arg(long)]
-    verify: bool,
+    #[arg(long, num_args = 0..=1, default_missing_value = "all")]
+    verify: Option<replay::Verified>,
     /// Where to work. Builds that are left there are used again [default: target/bench]
     #[arg(long)]
     work: Option<PathBuf>,

@@ -12,6 +12,14 @@ use crate::Options;
 use crate::contender::{Contender, Tool};
 use crate::race::{remark, report};
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Verified {
+    /// Every output
+    All,
+    /// The objects that the first peer compiled for that commit
+    Recompiled,
+}
+
 /// Seconds from a process's `stat`, of itself and of the children that it has waited for.
 fn processor_time(stat: &str, children_only: bool) -> f64 {
     let times =
@@ -90,11 +98,19 @@ pub fn run(options: &Options) {
             results.iter().all(|&result| result == results[0]),
             "the tools disagree on whether {commit} builds"
         );
-        if options.verify && results[0] {
-            rbuild.sandbox.rbuild(&["verify"]).exits(0);
+        let after = objects(reference);
+        if let Some(scope) = options.verify.filter(|_| results[0]) {
+            let build = reference.sandbox.path("build");
+            let recompiled = after
+                .iter()
+                .filter(|&(path, new)| scope == Verified::Recompiled && before.get(path) != Some(new))
+                .map(|(path, _)| path.strip_prefix(&build).unwrap().to_str().unwrap());
+            let arguments: Vec<&str> = ["verify"].into_iter().chain(recompiled).collect();
+            if scope == Verified::All || arguments.len() > 1 {
+                rbuild.sandbox.rbuild(&arguments).exits(0);
+            }
             verified += 1;
         }
-        let after = objects(reference);
         for ((old_time, old_bytes), (time, bytes)) in
             after.iter().filter_map(|(path, new)| Some((before.get(path)?, new)))
         {

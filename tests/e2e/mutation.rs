@@ -127,7 +127,8 @@ fn run(subject: &Subject, wanted: u64) -> u64 {
     let mut total = 0;
     let configurations = subject.compilers.iter().flat_map(|compiler| LEVELS.map(|level| (compiler, level)));
     for (seed, (compiler, level)) in (scale("TEST_SEED", 0)..).zip(configurations) {
-        if compiler.starts_with("clang") && level.contains("sanitize") {
+        let is_chosen = std::env::var("TEST_COMPILER").map_or(true, |chosen| chosen == *compiler);
+        if !is_chosen || compiler.starts_with("clang") && level.contains("sanitize") {
             continue;
         }
         let (sandbox, mut random) = (Sandbox::default(), Rng::with_seed(seed));

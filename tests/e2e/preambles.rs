@@ -77,6 +77,21 @@ fn a_warning_that_a_precompiled_header_would_forget_still_appears() {
 }
 
 #[test]
+fn a_warning_that_a_header_turns_off_stays_off_and_no_other() {
+    let pragmas = "#pragma GCC diagnostic ignored \"-Wunused-variable\"\n#pragma GCC diagnostic push\n\
+        #pragma GCC diagnostic ignored \"-Wunused-parameter\"\n#pragma GCC diagnostic pop\n";
+    for command in ["g++ -g -Wall -Wextra", "clang++ -Wall -Wextra"] {
+        let units = units(command, false);
+        units.sandbox.append("src/base.h", pragmas);
+        units.sandbox.build();
+        units.sandbox.rbuild(&["stop"]).exits(0);
+        edit(&units, "src/a.cc", "{ assert", "{ int idle; assert");
+        assert!(edit(&units, "src/a.cc", "+ 0", "+ 1"), "{command}");
+        assert!(!edit(&units, "src/a.cc", "string s)", "string s, int unused)"), "{command}");
+    }
+}
+
+#[test]
 fn debug_information_that_would_differ_needs_equivalent() {
     for command in ["clang++ -g", "g++ -O2 -g"] {
         let mut units = units(command, true);

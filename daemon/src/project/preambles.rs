@@ -18,7 +18,7 @@ use crate::digest::{Digest, KeyBuilder};
 use crate::files::now;
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Shape, Task, UnitShape};
-use crate::services::{Made, Order, Slot, Trial, Workers, preamble_flags};
+use crate::services::{Made, Order, Slot, Trial, Workers};
 
 const MOST_BYTES: u64 = 2 << 30;
 /// Of the units that one build compiled because of an edit, the slowest so many get preambles.
@@ -28,7 +28,7 @@ const REMEMBERED_EDITS: usize = 8;
 const LEAST_TOKENS: usize = 15_000;
 
 pub struct Preamble {
-    pub flags: [BString; 2],
+    pub flags: Vec<BString>,
     pub files: Vec<FileId>,
     pub folder: BString,
     pub is_equivalent: bool,
@@ -325,7 +325,7 @@ impl Project {
             ))
         };
         Ok(Preamble {
-            flags: preamble_flags(made.folder.path(), unit.tool(db).toolchain.family == Some(Family::Clang)),
+            flags: made.flags.clone(),
             folder: rbuild_protocol::path_bytes(made.folder.path()),
             is_equivalent: making.is_equivalent,
             setup: making.setup,

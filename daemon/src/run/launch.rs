@@ -16,7 +16,7 @@ use crate::digest::Digest;
 use crate::graph::ActionId;
 use crate::project::{Cause, Found, Project, Snapshot};
 use crate::query::{self, Shape};
-use crate::services::Slot;
+use crate::services::{Slot, Workers};
 
 /// Puts the units that the user is waiting to hear about before all others.
 const URGENT: u64 = 1 << 40;
@@ -67,11 +67,16 @@ impl Build {
             if self.options.load.is_some_and(|limit| system::load_average() >= limit) {
                 return None;
             }
-            most_jobs = if self.options.share_jobs {
-                self.options.jobs + self.context.parents.len()
-            } else {
-                usize::MAX
-            };
+            if self.options.share_jobs {
+                // A compile never waits for anything but a core, and one too many slows the longest.
+                let is_compile = |id| matches!(query::shape(&project.db, self.flights[id].task), Shape::Unit(unit) if unit.tracked_only(&project.db).is_none());
+                if is_compile(&id)
+                    && self.jobs.values().filter(|id| is_compile(id)).count() >= Workers::cores()
+                {
+                    return None;
+                }
+                most_jobs = self.options.jobs + self.context.parents.len();
+            }
             most_memory = *self.memory.get_or_insert_with(|| system::available_memory().unwrap_or(u64::MAX));
         }
         project.services().slots.take(memory, most_jobs, most_memory, &self.mailbox.wake)

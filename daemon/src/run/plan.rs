@@ -9,6 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::graph::{ActionId, FileId};
 use crate::project::Project;
 
+/// A short source can be the slowest of all. Until it has been timed, each action that waits for it counts
+/// as so many milliseconds.
+const UNTIMED_BONUS: u64 = 1000;
+
 /// The longest path to a target first, then the manifest's order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ranked {
@@ -149,7 +153,9 @@ impl Plan {
         }
         for Visit { action, .. } in order.iter().rev() {
             let node = &self.nodes[action];
+            let is_guess = node.work.is_some() && project.journal.get(*action).is_none();
             let priority = node.work.unwrap_or(0)
+                + if is_guess { UNTIMED_BONUS * node.dependents.len() as u64 } else { 0 }
                 + node.dependents.iter().map(|other| self.rank(*other).priority).max().unwrap_or(0);
             let node = self.node(*action);
             node.rank.priority = priority;

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use judge::{Case, Earlier, Verdict, Witnessed};
-pub use preamble::{Made, Order, Trial, preamble_flags};
+pub use preamble::{Made, Order, Trial};
 pub use replay::{Disk, Replay};
 pub use slots::{Slot, Slots};
 pub use sources::{Sources, is_system_file};

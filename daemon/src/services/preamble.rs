@@ -1,7 +1,6 @@
 //! Makes a preamble and tries it, on a thread of its own.
 
 use std::fs;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -38,6 +37,8 @@ pub struct Order {
 
 pub struct Made {
     pub folder: TempDir,
+    /// The arguments with which a compile uses it.
+    pub flags: Vec<BString>,
     /// The open files, with how many directives of each the preamble stands for.
     pub heads: Vec<(BString, usize)>,
     pub files: Vec<BString>,
@@ -52,17 +53,15 @@ pub enum Trial {
     Gave(Digest),
 }
 
-/// The arguments with which a compile uses the preamble in `folder`.
-pub fn preamble_flags(folder: &Path, is_clang: bool) -> [BString; 2] {
-    match is_clang {
-        true => ["-include-pch".into(), path_bytes(folder.join("preamble.h.gch"))],
-        false => ["-include".into(), path_bytes(folder.join("preamble.h"))],
-    }
+/// What a safe cut saves, and the pragmas that must be said again after it.
+struct Saving {
+    tokens: usize,
+    silencing: Vec<u8>,
 }
 
 impl Order {
     pub fn fill(&self, services: &Services, is_cancelled: &AtomicBool) -> Result<Made, String> {
-        let (cut, tokens) = self.choose_cut(services)?;
+        let (cut, Saving { tokens, silencing }) = self.choose_cut(services)?;
         let folder = services.store.workshop().map_err(|error| error.to_string())?;
         let [header, precompiled, listing, object] =
             ["preamble.h", "preamble.h.gch", "files.d", "trial.o"].map(|name| folder.path().join(name));
@@ -103,6 +102,15 @@ impl Order {
         let mut files = depfile::parse(&fs::read(&listing).unwrap_or_default())?.inputs;
         files.retain(|file| !is_own_file(file, &path_bytes(folder.path())));
 
+        let mut flags = match is_clang {
+            true => vec!["-include-pch".into(), path_bytes(&precompiled)],
+            false => vec!["-include".into(), path_bytes(&header)],
+        };
+        if !silencing.is_empty() {
+            let pragmas = folder.path().join("pragmas.h");
+            fs::write(&pragmas, silencing).map_err(|error| error.to_string())?;
+            flags.extend(["-include".into(), path_bytes(pragmas)]);
+        }
         let try_unit = |flags: &[BString]| -> Result<Digest, String> {
             compile(
                 [flags, &["-c".into(), self.source[..].into(), "-o".into(), path_bytes(&object)]].concat(),
@@ -114,7 +122,7 @@ impl Order {
                 self.ignores_debug_info,
             ))
         };
-        let trial = match try_unit(&preamble_flags(folder.path(), is_clang))? {
+        let trial = match try_unit(&flags)? {
             digest if !self.needs_own_reference => Trial::Gave(digest),
             digest if digest == try_unit(&[])? => Trial::Passed,
             _ => return Err("it changes the object".into()),
@@ -122,6 +130,7 @@ impl Order {
         let size = precompiled.metadata().map_or(0, |file| file.len());
         Ok(Made {
             folder,
+            flags,
             heads: cut.heads.into_iter().map(|head| (head.path, head.directives)).collect(),
             files,
             tokens,
@@ -131,7 +140,7 @@ impl Order {
     }
 
     /// The latest cut that is safe. If one is not, those after it seldom are.
-    fn choose_cut(&self, services: &Services) -> Result<(Cut, usize), String> {
+    fn choose_cut(&self, services: &Services) -> Result<(Cut, Saving), String> {
         let open = |path: &[u8]| self.replay.open(services, path);
         let source = self.replay.read_file(services, &self.source).ok_or("its source has gone")?;
         let mut cuts = Cutter { search: &self.replay.search, open: &open, edited: &self.edited }.cuts(
@@ -141,21 +150,21 @@ impl Order {
         );
         let mut doubt = "it has no leading includes".to_owned();
         let mut weigh = |cut: &Cut| self.weigh(services, cut).map_err(|reason| doubt = reason).ok();
-        let mut tokens = cuts.last().and_then(&mut weigh);
-        if tokens.is_none() {
+        let mut saving = cuts.last().and_then(&mut weigh);
+        if saving.is_none() {
             cuts.truncate(cuts.partition_point(|cut| weigh(cut).is_some()));
-            tokens = cuts.last().and_then(&mut weigh);
+            saving = cuts.last().and_then(&mut weigh);
         }
-        match (cuts.pop(), tokens) {
-            (Some(cut), Some(tokens)) if tokens >= self.least_tokens => Ok((cut, tokens)),
+        match (cuts.pop(), saving) {
+            (Some(cut), Some(saving)) if saving.tokens >= self.least_tokens => Ok((cut, saving)),
             (_, Some(_)) => Err("its leading includes are too light to repay one".into()),
             _ => Err(doubt),
         }
     }
 
-    /// The tokens that the cut saves. It is safe if the unit reaches it in the same state, and with the
+    /// A cut is safe if the unit reaches it in the same state, and with the
     /// same tokens from the same places, whether or not the preamble is read first.
-    fn weigh(&self, services: &Services, cut: &Cut) -> Result<usize, String> {
+    fn weigh(&self, services: &Services, cut: &Cut) -> Result<Saving, String> {
         let replay = &self.replay;
         let heads: Vec<Arc<Source>> = cut.heads.iter().map(|head| head.truncated()).collect();
         let open = |path: &[u8]| {
@@ -191,7 +200,7 @@ impl Order {
             let adds_nothing = end.output()?.is_none();
             questions.append(&mut end.findings.questions);
             match adds_nothing && saved_outline.whole_hash() == plain_outline.whole_hash() && end.state() == plain_end.state() {
-                true => Ok(saved_outline.token_count),
+                true => Ok(Saving { tokens: saved_outline.token_count, silencing: end.pragmas.silencing.clone() }),
                 false => Err("a leading include has no guard, or reads otherwise from a preamble".into()),
             }
         })

@@ -19,15 +19,29 @@ pub struct Pragmas {
     lasting: u64,
     /// GCC's precompiled headers forget where a warning was on.
     has_enabled_warning: bool,
+    /// The `diagnostic ignored` pragmas in force, as lines, and their length at each `push`.
+    pub silencing: Vec<u8>,
+    silencing_marks: Vec<usize>,
     /// One has been seen that may give later declarations an effect.
     pub is_unknown: bool,
 }
 
 impl Pragmas {
+    /// Whether a precompiled header, and `silencing` after it, would leave them as they are.
     pub fn can_be_saved(&self) -> bool {
-        self.state == 0
+        self.lasting == 0
             && !self.has_enabled_warning
+            && self.families[1..].iter().all(|(current, _)| *current == 0)
             && self.families.iter().all(|(_, pushed)| pushed.is_empty())
+    }
+
+    fn diagnose(&mut self, words: &[&[u8]]) {
+        match words[2..] {
+            [b"push"] => self.silencing_marks.push(self.silencing.len()),
+            [b"pop"] if let Some(mark) = self.silencing_marks.pop() => self.silencing.truncate(mark),
+            [b"ignored", ..] => self.silencing.extend([b"#pragma ", &words.join(&b' ')[..], b"\n"].concat()),
+            _ => self.has_enabled_warning = true,
+        }
     }
 
     fn apply(&mut self, family: Option<usize>, words: &[&[u8]], hash: u64) {
@@ -222,8 +236,7 @@ impl<'a> Preprocessor<'a> {
                 return self.doubt(format_args!("a `{}` pragma", word.as_bstr()));
             }
             [b"GCC" | b"clang", b"diagnostic", ..] => {
-                self.pragmas.has_enabled_warning |=
-                    matches!(words.get(2).copied(), Some(b"warning" | b"error" | b"fatal"));
+                self.pragmas.diagnose(&words);
                 Some(Some(0))
             }
             [b"GCC", b"visibility", ..] => Some(Some(1)),
