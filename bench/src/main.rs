@@ -6,6 +6,7 @@ mod generated;
 mod projects;
 mod race;
 mod rebuilds;
+mod remote;
 mod replay;
 mod stand_in;
 mod toml;
@@ -43,6 +44,8 @@ enum Scenario {
     OnSave,
     /// The last --commits commits of --checkout, with a build after each
     Replay,
+    /// A fresh checkout with an empty local cache and no daemon, from an HTTP cache that another has filled
+    Remote,
     /// A CMake configure with 100 checks
     Configure,
     /// Loading a 50 MB manifest
@@ -53,7 +56,7 @@ enum Scenario {
     Toml,
 }
 
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 pub struct Options {
     /// [default: all but replay]
     scenarios: Vec<Scenario>,
@@ -118,6 +121,7 @@ fn main() {
             Scenario::EditHeader => edits::header(&options),
             Scenario::OnSave => edits::on_save(&options),
             Scenario::Replay => replay::run(&options),
+            Scenario::Remote => remote::run(&options),
             Scenario::Configure => stand_in::configure(&options),
             Scenario::Manifest => stand_in::manifest(&options),
             Scenario::Toml => toml::run(&options),

@@ -13,6 +13,8 @@ pub mod frontend;
 
 pub mod store;
 
+mod remote;
+
 mod services;
 
 mod query;

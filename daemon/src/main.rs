@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use lexopt::Arg::{Long, Short};
-use rbuild_daemon::server::{Residence, serve};
+use rbuild_daemon::server::{PROXY_VARIABLES, Residence, serve};
 use rbuild_protocol::settings::Preferences;
 use rbuild_protocol::system;
 use rustix::process::{Resource, Rlimit};
@@ -36,6 +36,8 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     // SAFETY: nothing has been opened yet.
     unsafe { system::close_inherited_descriptors() };
+    // SAFETY: no other thread has been started.
+    PROXY_VARIABLES.iter().for_each(|name| unsafe { std::env::remove_var(name) });
     let (mut preferences, mut detach, mut private) =
         (Preferences::load().map_err(anyhow::Error::msg)?, false, None);
     let mut parser = lexopt::Parser::from_env();

@@ -15,6 +15,6 @@ pub use job::{CAPTURE_LIMIT, Exit, Job, JobId, Process};
 pub use path::{AsPath, path_bytes};
 pub use reply::{Level, Outcome, Program, Progress, Reply, Status, Step, StepKind, Summary};
 pub use request::{
-    BuildOptions, CacheCommand, Command, Context, DebugInfo, Disabled, Environment, Report, Request,
-    Settings, Stage,
+    BuildOptions, CacheCommand, Command, Context, DebugInfo, Disabled, Environment, RemoteSettings, Report,
+    Request, Server, Settings, Stage,
 };

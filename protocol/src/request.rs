@@ -20,6 +20,7 @@ pub enum CacheCommand {
     Stats { json: bool },
     Trim,
     Clear,
+    Import(BString),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub enum Command {
         options: BuildOptions,
     },
     Programs,
+    /// Writes a pack of the results that the project has used.
+    Export(BString),
     Show(Stage, BString),
     /// Is answered once a source has changed since a build that gave this [`crate::Summary::edits`].
     AwaitEdit(u64),
@@ -105,6 +108,35 @@ pub struct Settings {
     pub build_on_save: bool,
     pub debug_info: DebugInfo,
     pub disabled: Disabled,
+    pub remote: Box<RemoteSettings>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteSettings {
+    pub cache: Option<Server>,
+    pub uploads: bool,
+    /// Whether a cloud's instance-metadata address may be asked for credentials.
+    pub asks_instance: bool,
+    pub cluster: Option<Server>,
+    pub properties: Vec<(String, String)>,
+    pub jobs: usize,
+    /// The cluster makes an action's inputs its root directory, and mounts a system there.
+    pub mounts_on_inputs: bool,
+    /// A file of certificates to trust besides the system's.
+    pub certificates: Option<BString>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Server {
+    pub address: String,
+    pub headers: Vec<(String, String)>,
+}
+
+/// Both fields can hold credentials.
+impl std::fmt::Debug for Server {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Server").finish_non_exhaustive()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

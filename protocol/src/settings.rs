@@ -7,11 +7,28 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{DebugInfo, Disabled, Settings, address, system};
+use crate::{DebugInfo, Disabled, RemoteSettings, Server, Settings, address, path_bytes, system};
 
 const FORMAT_VERSION: i64 = 1;
-const KEYS: [&str; 7] =
-    ["version", "cache-dir", "cache-size", "build-on-save", "debug-info", "disable", "idle-timeout"];
+const KEYS: [&str; 17] = [
+    "version",
+    "cache-dir",
+    "cache-size",
+    "build-on-save",
+    "debug-info",
+    "disable",
+    "idle-timeout",
+    "remote-cache",
+    "remote-cache-mode",
+    "remote-cache-headers",
+    "remote-instance-credentials",
+    "remote-exec",
+    "remote-exec-headers",
+    "remote-exec-properties",
+    "remote-exec-jobs",
+    "remote-exec-layout",
+    "remote-certificates",
+];
 
 pub struct Preferences {
     pub cache: PathBuf,
@@ -50,8 +67,17 @@ impl Sources {
         } else {
             Ok(String::new())
         };
-        let file: toml::Table =
-            text.map_err(|error| complain(&error))?.parse().map_err(|error| complain(&error))?;
+        let text = text.map_err(|error| complain(&error))?;
+        // The parser's own message quotes the line, which may hold a credential.
+        let file: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+            let line = text
+                .bytes()
+                .take(error.span().map_or(0, |span| span.start))
+                .filter(|&byte| byte == b'\n')
+                .count()
+                + 1;
+            complain(&format_args!("line {line}: {}", error.message()))
+        })?;
         if file.get("version").is_some_and(|version| version.as_integer() != Some(FORMAT_VERSION)) {
             return Err(complain(&format_args!("this rbuild reads version {FORMAT_VERSION} of the format")));
         }
@@ -64,18 +90,79 @@ impl Sources {
         Ok(Self { path, file })
     }
 
+    /// The setting's text, and where it was found.
+    fn text(&self, key: &str) -> Option<(String, String)> {
+        let name = format!("RBUILD_{}", key.to_uppercase().replace('-', "_"));
+        match variable(&name) {
+            Some(text) => Some((text.to_string_lossy().into_owned(), name)),
+            None => Some((as_text(self.file.get(key)?), format!("`{key}` in {}", self.path.display()))),
+        }
+    }
+
+    /// For a value whose case matters, and that no message may repeat.
+    fn secret<T>(
+        &self,
+        key: &str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, String> {
+        let found = self.text(key).filter(|(text, _)| !matches!(text.trim(), "" | "none"));
+        found
+            .map(|(text, origin)| parse(text.trim()).ok_or_else(|| format!("{origin} must be {expected}")))
+            .transpose()
+    }
+
+    fn pairs(&self, key: &str) -> Result<Vec<(String, String)>, String> {
+        let pair = |pair: &str| {
+            pair.split_once(['=', ':']).map(|(name, value)| (name.trim().into(), value.trim().into()))
+        };
+        Ok(self
+            .secret(key, "a list of NAME=VALUE, with commas between", |text| {
+                text.split(',').map(pair).collect()
+            })?
+            .unwrap_or_default())
+    }
+
+    fn server(&self, key: &str, schemes: &[&str]) -> Result<Option<Server>, String> {
+        let is_address = |text: &str| {
+            text.split_once("://").is_some_and(|(scheme, rest)| schemes.contains(&scheme) && !rest.is_empty())
+        };
+        let expected = format!("an address that starts with {}://", schemes.join("://, "));
+        let (address, headers) = (
+            self.secret(key, &expected, |text| is_address(text).then(|| text.into()))?,
+            self.pairs(&format!("{key}-headers"))?,
+        );
+        Ok(address.map(|address| Server { address, headers }))
+    }
+
+    fn either(&self, key: &str, [default, other]: [&str; 2]) -> Result<bool, String> {
+        let is_other = |text: &str| (text == default || text == other).then_some(text == other);
+        Ok(self.get(key, &format!("{default} or {other}"), is_other)?.unwrap_or(false))
+    }
+
+    fn remote(&self) -> Result<RemoteSettings, String> {
+        let certificates =
+            self.secret("remote-certificates", "a file's path", |path| std::path::absolute(path).ok())?;
+        Ok(RemoteSettings {
+            cache: self
+                .server("remote-cache", &["http", "https", "s3", "gs", "az", "file", "grpc", "grpcs"])?,
+            uploads: self.either("remote-cache-mode", ["read", "read-write"])?,
+            asks_instance: self.get("remote-instance-credentials", "true or false", switch)?.unwrap_or(false),
+            cluster: self.server("remote-exec", &["grpc", "grpcs"])?,
+            properties: self.pairs("remote-exec-properties")?,
+            jobs: self.get("remote-exec-jobs", "a number", |text| text.parse().ok())?.unwrap_or(64),
+            mounts_on_inputs: !self.either("remote-exec-layout", ["root", "container"])?,
+            certificates: certificates.map(path_bytes),
+        })
+    }
+
     fn get<T>(
         &self,
         key: &str,
         expected: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<Option<T>, String> {
-        let name = format!("RBUILD_{}", key.to_uppercase().replace('-', "_"));
-        let (text, origin) = match (variable(&name), self.file.get(key)) {
-            (Some(text), _) => (text.to_string_lossy().into_owned(), name),
-            (None, Some(value)) => (as_text(value), format!("`{key}` in {}", self.path.display())),
-            (None, None) => return Ok(None),
-        };
+        let Some((text, origin)) = self.text(key) else { return Ok(None) };
         parse(&text.trim().to_lowercase())
             .map(Some)
             .ok_or_else(|| format!("{origin} is `{text}`, but must be {expected}"))
@@ -133,20 +220,15 @@ fn mechanisms(text: &str) -> Option<Disabled> {
 impl Preferences {
     pub fn load() -> Result<Self, String> {
         let sources = Sources::read()?;
-        let debug_info = |text: &str| match text {
-            "exact" => Some(DebugInfo::Exact),
-            "equivalent" => Some(DebugInfo::Equivalent),
-            _ => None,
-        };
+        let is_equivalent = sources.either("debug-info", ["exact", "equivalent"])?;
         let cache_size = sources
             .get("cache-size", "a size such as 500M or 10G", |text| parse_size::parse_size(text).ok())?;
         let idle_timeout = sources.get("idle-timeout", "a number of seconds", |text| text.parse().ok())?;
         let settings = Settings {
             cache_size: cache_size.unwrap_or(10_000_000_000),
             build_on_save: sources.get("build-on-save", "true or false", switch)?.unwrap_or(true),
-            debug_info: sources
-                .get("debug-info", "exact or equivalent", debug_info)?
-                .unwrap_or(DebugInfo::Exact),
+            debug_info: if is_equivalent { DebugInfo::Equivalent } else { DebugInfo::Exact },
+            remote: Box::new(sources.remote()?),
             disabled: sources
                 .get("disable", "a list of cache, skip and preamble", mechanisms)?
                 .unwrap_or_default(),

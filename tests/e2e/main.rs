@@ -3,6 +3,8 @@
 
 mod ahead;
 mod cache;
+mod checkouts;
+mod cluster;
 mod commands;
 mod convergence;
 mod daemon;
@@ -22,6 +24,7 @@ mod preambles;
 mod preprocessor;
 mod random_edits;
 mod real_projects;
+mod remote_cache;
 mod skipping;
 mod toml;
 mod true_inputs;

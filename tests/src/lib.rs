@@ -3,5 +3,6 @@
 pub mod debian;
 pub mod programs;
 mod sandbox;
+pub mod servers;
 
 pub use sandbox::{Counts, Run, Sandbox, wait_until};

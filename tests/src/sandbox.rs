@@ -38,12 +38,13 @@ pub struct Counts {
     pub restored: u32,
     pub linked: u32,
     pub ran: u32,
+    pub remote: u32,
     pub failed: u32,
 }
 
 impl Counts {
     pub const NOTHING: Self =
-        Self { ok: true, compiled: 0, unaffected: 0, restored: 0, linked: 0, ran: 0, failed: 0 };
+        Self { ok: true, compiled: 0, unaffected: 0, restored: 0, linked: 0, ran: 0, remote: 0, failed: 0 };
 }
 
 impl From<Output> for Run {

@@ -101,9 +101,10 @@ impl Lines {
 
     pub fn summarise(&mut self, summary: &Summary, is_dry_run: bool) {
         self.close();
-        let Summary { compiled, unaffected, restored, archived, linked, ran, failed, .. } = *summary;
+        let Summary { compiled, unaffected, restored, archived, linked, ran, remote, failed, .. } = *summary;
         let counts = [
             (compiled, "compiled"),
+            (remote, "of them remotely"),
             (unaffected, "unaffected"),
             (restored, "restored"),
             (archived, "archived"),

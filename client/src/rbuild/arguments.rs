@@ -93,7 +93,7 @@ pub enum Verb {
         )]
         words: Vec<OsString>,
     },
-    /// Look at the local cache, or make room in it
+    /// Look at the local cache, make room in it, or carry it elsewhere
     #[command(subcommand)]
     Cache(CacheVerb),
     /// Say whether the daemon is running, and whether it is busy
@@ -106,12 +106,16 @@ pub enum Verb {
 
 #[derive(Subcommand)]
 pub enum CacheVerb {
-    /// Show the cache's size
+    /// Show the cache's size, its hits, and the reasons for its misses
     Stats,
     /// Remove the least recently used entries until the cache fits RBUILD_CACHE_SIZE
     Trim,
-    /// Remove every entry
+    /// Remove every entry, and reset the counts
     Clear,
+    /// Write the results that this project's outputs came from to one file
+    Export { file: PathBuf },
+    /// Add the results in such a file to the cache
+    Import { file: PathBuf },
 }
 
 #[derive(Subcommand)]

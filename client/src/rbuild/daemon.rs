@@ -1,11 +1,11 @@
 //! The commands that concern the daemon and its cache, and no project.
 
 use anyhow::Result;
-use rbuild_protocol::{CacheCommand, Reply, Request, Status};
+use rbuild_protocol::{CacheCommand, Reply, Request, Status, Summary};
 
-use super::arguments::CacheVerb;
 use crate::connect::wait_until_gone;
 use crate::context::Caller;
+use crate::display::{Display, Lines};
 use crate::exchange::replies;
 
 pub fn status(caller: &Caller, as_json: bool) -> Result<u8> {
@@ -44,19 +44,17 @@ pub fn stop(caller: &Caller) -> Result<u8> {
     Ok(0)
 }
 
-pub fn cache(caller: &Caller, verb: &CacheVerb, as_json: bool) -> Result<u8> {
-    let command = match verb {
-        CacheVerb::Stats => CacheCommand::Stats { json: as_json },
-        CacheVerb::Trim => CacheCommand::Trim,
-        CacheVerb::Clear => CacheCommand::Clear,
-    };
+pub fn cache(caller: &Caller, command: CacheCommand) -> Result<Summary> {
     let request = Request::Cache { command, settings: caller.preferences.settings.clone() };
     let running = caller.daemon.ask_if_running(&request).ok().flatten();
     let mut connection = running.map_or_else(|| caller.daemon.ask(&request, false), Ok)?;
+    let (mut lines, mut summary) = (Lines::new(false, None, false), Summary::with_code(1));
     for reply in replies(&mut connection)? {
-        if let Reply::Text(text) = reply {
-            anstream::print!("{text}");
+        match reply {
+            Reply::Done(done) => summary = done,
+            reply => lines.show(reply),
         }
     }
-    Ok(0)
+    lines.close();
+    Ok(summary)
 }

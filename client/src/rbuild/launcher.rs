@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
 use bstr::ByteSlice;
-use rbuild_protocol::{Command, Reply, path_bytes};
+use rbuild_protocol::{Command, Level, Reply, path_bytes};
 
 use crate::context::Caller;
 use crate::display::{Display, without_colours};
@@ -17,8 +17,12 @@ struct Diagnostics(Vec<u8>);
 
 impl Display for Diagnostics {
     fn show(&mut self, reply: Reply) {
-        if let Reply::Ended { output, .. } = reply {
-            self.0 = output.into();
+        match reply {
+            Reply::Ended { output, .. } => self.0 = output.into(),
+            Reply::Note { level: Level::Warning, text } => {
+                self.0.extend(format!("[rbuild] warning: {text}\n").bytes())
+            }
+            _ => {}
         }
     }
 

@@ -10,12 +10,13 @@ mod watch;
 mod work;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use arguments::{Arguments, Options, Repeated, Verb};
+use arguments::{Arguments, CacheVerb, Options, Repeated, Verb};
 use clap::{CommandFactory, Parser};
-use rbuild_protocol::{Command, Level, Reply, Summary, path_bytes};
+use rbuild_protocol::{CacheCommand, Command, Level, Reply, Summary, path_bytes};
 use work::Work;
 
 use crate::context::Caller;
@@ -60,7 +61,20 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
         Verb::Cc { words } => return launcher::run(&words),
         Verb::Status => return daemon::status(&caller()?, options.json),
         Verb::Stop => return daemon::stop(&caller()?),
-        Verb::Cache(verb) => return daemon::cache(&caller()?, &verb, options.json),
+        Verb::Cache(verb) => {
+            let place = |file: PathBuf| anyhow::Ok(path_bytes(options.start()?.join(file)));
+            let in_daemon = |command| daemon::cache(&caller()?, command);
+            match verb {
+                CacheVerb::Stats => in_daemon(CacheCommand::Stats { json: options.json })?,
+                CacheVerb::Trim => in_daemon(CacheCommand::Trim)?,
+                CacheVerb::Clear => in_daemon(CacheCommand::Clear)?,
+                CacheVerb::Import { file } => in_daemon(CacheCommand::Import(place(file)?))?,
+                CacheVerb::Export { file } => {
+                    let command = Command::Export(place(file)?);
+                    existing()?.ask(command)?.0
+                }
+            }
+        }
         Verb::Init => return init::write_manifest(&options.start()?).map(|()| 0),
         Verb::Completions { shell } => {
             clap_complete::generate(shell, &mut Arguments::command(), "rbuild", &mut std::io::stdout());

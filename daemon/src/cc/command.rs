@@ -19,7 +19,8 @@ pub enum Recognised {
 }
 
 /// Why a compile or link is run as written and never stored.
-#[derive(Clone, PartialEq, Eq, Debug)]
+#[derive(Clone, PartialEq, Eq, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum NotCached {
     Wrapper(BString),
     UnknownFlag(BString),

@@ -293,6 +293,12 @@ impl Setup {
             .find(|flag| flags::effect(flag) != Effect::Plain && !is_harmless(flag))
     }
 
+    /// Colours are always stored, and the client removes them if it has no use for them.
+    pub fn colour_flag(&self) -> Option<BString> {
+        let is_chosen = self.has_flag(|flag| flag.starts_with(b"-f") && flag.contains_str("color"));
+        (self.language != Language::Assembly && !is_chosen).then(|| "-fdiagnostics-color=always".into())
+    }
+
     pub fn has_flag(&self, wanted: impl Fn(&[u8]) -> bool) -> bool {
         self.arguments().any(|argument| wanted(argument.flag))
     }

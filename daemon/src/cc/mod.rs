@@ -7,6 +7,7 @@ pub mod binary;
 pub mod command;
 pub mod compile;
 pub mod flags;
+pub mod imprint;
 pub mod lexer;
 pub mod link;
 pub mod outline;

@@ -1,5 +1,6 @@
 //! What is on disk: stamps, digests, and the watcher that says which to look at again.
 
+mod checkout;
 mod contents;
 mod coverage;
 mod owner;
@@ -7,6 +8,7 @@ mod stamp;
 mod tracker;
 mod watcher;
 
+pub use checkout::{Checkout, PerRoot};
 pub use contents::{Contents, HASH_LIMIT, Opened};
 pub use owner::Owner;
 pub use stamp::{Kind, Stamp, now};

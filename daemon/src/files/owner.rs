@@ -68,10 +68,13 @@ impl Owner {
 
     /// Replaces a file in one step.
     pub fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let draft = path.with_added_extension("new");
-        self.write(&draft, bytes)
-            .and_then(|()| fs::rename(&draft, path))
-            .inspect_err(|_| drop(fs::remove_file(&draft)))
+        self.replace_through(&path.with_added_extension("new"), path, bytes)
+    }
+
+    pub fn replace_through(&self, draft: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        self.write(draft, bytes)
+            .and_then(|()| fs::rename(draft, path))
+            .inspect_err(|_| drop(fs::remove_file(draft)))
     }
 
     pub fn open_to_append(&self, path: &Path) -> io::Result<File> {

@@ -6,7 +6,7 @@ mod programs;
 mod show;
 mod why;
 
-use rbuild_protocol::{Command, Context, Reply, Summary};
+use rbuild_protocol::{AsPath, Command, Context, Level, Reply, Summary};
 use show::Shown;
 
 use crate::project::Project;
@@ -25,6 +25,11 @@ pub fn answer(
     match command {
         Command::Why(file) => client.print(why::explain(project, context, file.as_ref())?.as_bytes()),
         Command::Affected(files) => client.print(affected::list(project, context, &files)?.as_bytes()),
+        Command::Export(path) => {
+            let report =
+                project.export(path.as_path()).map_err(|error| format!("cannot write {path}: {error}"))?;
+            client.note(Level::Info, report)
+        }
         Command::Programs => client.send(Reply::Programs(programs::list(project))),
         Command::Show(stage, file) => match show::show(project, context, stage, &file)? {
             Shown::Text(text) => client.print(text.as_bytes()),

@@ -7,7 +7,6 @@ use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rbuild_protocol::{Context, Stage};
 
-use crate::cc::toolchain::Family;
 use crate::graph::FileId;
 use crate::project::Project;
 use crate::query::{self, Shape};
@@ -36,7 +35,7 @@ fn compiler_stage(project: &mut Project, object: FileId, stage: Stage) -> Option
     let task = project.prepare(project.graph.producer(object)?.id())?;
     let db = &project.db;
     let Shape::Unit(unit) = query::shape(db, task) else { return None };
-    let flags = match (stage, unit.tool(db).toolchain.family == Some(Family::Clang)) {
+    let flags = match (stage, unit.tool(db).is_clang()) {
         (Stage::Preprocessed, _) => "-E",
         (Stage::Includes, _) => "-E -H -w -o /dev/null",
         (Stage::Ast, true) => "-fsyntax-only -Xclang -ast-dump",

@@ -83,7 +83,8 @@ impl Project {
         let lists =
             if lists_nothing { Vec::new() } else { services.store.lists(query::recipe(&self.db, task)) };
         lists.into_iter().find_map(|list| {
-            let discovered: Vec<FileId> = list.iter().map(|path| self.db.id(path)).collect();
+            let discovered: Vec<FileId> =
+                list.iter().map(|path| self.db.id(&self.db.checkout.local(path))).collect();
             self.poll(discovered.iter().copied());
             (discovered != last).then(|| self.find(task, discovered, context))?
         })

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::Project;
 use crate::digest::Digest;
 use crate::graph::{Action, ActionId, FileId, FileMap, Graph};
-use crate::query::{Task, TaskFields};
+use crate::query::{self, Task, TaskFields};
 
 #[derive(Default)]
 pub struct State {
@@ -100,6 +100,23 @@ impl Project {
         self.index.states[id.0].task.filter(|_| !self.graph[id].is_phony())
     }
 
+    /// Starts to identify the archivers and linkers behind some of these, while the compiles are at work.
+    pub fn identify_linkers(&mut self, actions: impl Iterator<Item = ActionId>) {
+        const ENOUGH: usize = 8;
+        let takes_objects = |&id: &ActionId| {
+            self.graph[id].inputs.first().is_some_and(|&input| self.db.paths.get(input).ends_with(b".o"))
+        };
+        let (links, mut seen): (Vec<ActionId>, _) =
+            (actions.filter(takes_objects).take(ENOUGH).collect(), FxHashSet::default());
+        for id in links {
+            let tools = self.prepare(id).map_or(&[][..], |task| query::shape(&self.db, task).linking_tools());
+            tools
+                .iter()
+                .filter(|&&tool| seen.insert(tool))
+                .for_each(|&tool| query::identify_early(&self.db, tool));
+        }
+    }
+
     fn prepare_task(&mut self, id: ActionId) {
         let (graph, paths, action) = (&self.graph, &self.db.paths, &self.graph[id]);
         action.outputs.iter().for_each(|&output| self.db.mark_output(output));
@@ -150,7 +167,7 @@ impl Project {
     pub(super) fn is_current_unit(&self, id: ActionId) -> bool {
         let task = self.index.states[id.0].task.zip(self.journal.get(id));
         task.is_some_and(|(task, record)| {
-            record.key == crate::query::key(&self.db, task).digest && self.output_cause(id, record).is_none()
+            record.key == query::key(&self.db, task).digest && self.output_cause(id, record).is_none()
         })
     }
 

@@ -13,7 +13,6 @@ use super::Project;
 use super::skip::traits;
 use crate::cc::binary::comparable;
 use crate::cc::compile::Setup;
-use crate::cc::toolchain::Family;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::now;
 use crate::graph::{ActionId, FileId};
@@ -93,7 +92,7 @@ impl Project {
         {
             return None;
         }
-        let traits = traits(setup, unit.tool(&self.db).toolchain.family == Some(Family::Clang));
+        let traits = traits(setup, unit.tool(&self.db).is_clang());
         let is_equivalent = setup.has_debug_info() && (traits.is_clang || traits.optimises);
         (!is_equivalent || context.settings.debug_info == DebugInfo::Equivalent)
             .then_some((unit, is_equivalent))
@@ -229,8 +228,7 @@ impl Project {
             most_directives: length,
             least_tokens: LEAST_TOKENS,
             ignores_debug_info: is_equivalent,
-            keeps_classes_out: unit.tool(db).toolchain.family == Some(Family::Clang)
-                && warns_of_unused_fields(unit.setup.setup(db)),
+            keeps_classes_out: unit.tool(db).is_clang() && warns_of_unused_fields(unit.setup.setup(db)),
             needs_own_reference: unit.names_its_output,
         };
         let (is_cancelled, result) = <(Arc<AtomicBool>, Arc<Mutex<_>>)>::default();

@@ -11,7 +11,7 @@ use crate::cc::outline::Traits;
 use crate::cc::preprocess::{Source, name_hash};
 use crate::cc::scan;
 use crate::cc::toolchain::Family;
-use crate::digest::KeyBuilder;
+use crate::digest::{Digest, KeyBuilder};
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Shape, Task, UnitShape};
 use crate::services::{Case, Earlier, Replay, Verdict, is_system_file};
@@ -134,7 +134,7 @@ impl Project {
             strictness: name_hash(&[digest.0, key(&warnings).0].concat()),
             search: query::search_path(db, unit.setup).path(db).clone(),
             command_line: Source::of_text(&setup.directives()),
-            traits: traits(setup, tool.toolchain.family == Some(Family::Clang)),
+            traits: traits(setup, tool.is_clang()),
             disk: self.disk.clone(),
         }
     }
@@ -178,7 +178,7 @@ impl Project {
         if unit.key(db, task, task.discovered(db), &earlier).digest != record.key {
             return Err(NotSkipped::OtherChange);
         }
-        let is_clang = unit.tool(db).toolchain.family == Some(Family::Clang);
+        let is_clang = unit.tool(db).is_clang();
         let sees_bytes = traits(unit.setup.setup(db), is_clang).checksums_files;
         if !sees_bytes
             && earlier.iter().all(|&(file, digest, _)| query::has_same_tokens(db, db.file(file), digest))
@@ -200,7 +200,18 @@ impl Project {
 
     /// None if one of the unit's files has gone, so that its place cannot be told.
     pub(super) fn case(&self, id: ActionId, unit: &UnitShape) -> Option<Case> {
-        let (db, record) = (&self.db, self.journal.get(id)?);
+        let record = self.journal.get(id)?;
+        let case = self.case_of(unit, self.journal.versions(&record.discovered), unit.lists_all)?;
+        Some(Case { index: self.indices.get(id, record.key), ..case })
+    }
+
+    pub(super) fn case_of(
+        &self,
+        unit: &UnitShape,
+        versions: impl Iterator<Item = (FileId, Digest)>,
+        is_exact: bool,
+    ) -> Option<Case> {
+        let db = &self.db;
         let file = |(file, was)| {
             Some(Earlier {
                 path: db.paths.get(file),
@@ -210,11 +221,11 @@ impl Project {
             })
         };
         Some(Case {
-            files: self.journal.versions(&record.discovered).map(file).collect::<Option<_>>()?,
+            files: versions.map(file).collect::<Option<_>>()?,
             replay: self.replay(unit),
             source: db.paths.get(unit.source),
-            is_exact: unit.lists_all,
-            index: self.indices.get(id, record.key),
+            is_exact,
+            index: None,
             witnessed: self.witnessed.clone(),
         })
     }

@@ -14,7 +14,7 @@ use crate::files::{HASH_LIMIT, Opened};
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Key, Shape, Task};
 use crate::store::journal::Record;
-use crate::store::{ActionResult, Provenance, Shelf};
+use crate::store::{ActionResult, Column, Provenance, Shelf};
 
 /// What a command found when it started, to check afterwards that its inputs held still.
 #[derive(Clone, Copy)]
@@ -206,6 +206,19 @@ impl Project {
         held.then(|| query::key_with(db, task, discovered))
     }
 
+    pub fn count_compile(&self, task: Task, column: Column, name: &str) {
+        if let Shape::Unit(_) = query::shape(&self.db, task) {
+            self.services().store.count(column, name);
+        }
+    }
+
+    pub(super) fn portable_list(&self, files: &[FileId]) -> Vec<BString> {
+        files
+            .iter()
+            .map(|&file| self.db.checkout.portable(&self.db.paths.get(file)).into_owned().into())
+            .collect()
+    }
+
     /// Why the result stays out of the cache, if it does.
     pub fn store(
         &self,
@@ -225,15 +238,17 @@ impl Project {
             _ => None,
         });
         if refusal.is_none() {
+            let offer = self.offer_later(task, key, discovered, result.provenance, context);
             let (key, recipe, shelf) =
                 (key.digest, query::recipe(&self.db, task), query::shape(&self.db, task).shelf());
-            let list: Vec<_> = discovered.iter().map(|&file| self.db.paths.get(file)).collect();
+            let list = self.portable_list(discovered);
             let key = if result.provenance.is_equivalent { equivalent_key(key) } else { key };
             result.locale = locale(context);
             self.services().store_later(move |store| {
-                store.put_result(shelf, key, result, &outputs);
-                if !list.is_empty() {
-                    store.put_list(recipe, list.iter().map(|path| path[..].into()).collect());
+                let Some(result) = store.put_result(shelf, key, result, &outputs) else { return };
+                store.put_list(recipe, list);
+                if let Some(offer) = offer {
+                    offer(result);
                 }
             });
         }

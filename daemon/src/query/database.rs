@@ -17,7 +17,7 @@ use super::unit::SetupInput;
 use crate::cc::compile::Setup;
 use crate::cc::toolchain::{COMPILE_VARIABLES, LINK_VARIABLES, OVERRIDING_VARIABLES, TOOL_VARIABLES};
 use crate::digest::Digest;
-use crate::files::{Change, Kind, Stamp, Tracker};
+use crate::files::{Change, Checkout, Kind, Stamp, Tracker};
 use crate::graph::paths::{join, tidy};
 use crate::graph::{FileId, FileMap, Paths};
 use crate::services::Services;
@@ -66,6 +66,7 @@ pub struct Database {
     storage: salsa::Storage<Self>,
     /// The build directory.
     pub root: BString,
+    pub checkout: Arc<Checkout>,
     pub paths: Paths,
     pub services: Arc<Services>,
     pub tracker: RefCell<Tracker>,
@@ -100,6 +101,7 @@ impl Database {
         let tracker = RefCell::new(Tracker::new(&root));
         Self {
             storage,
+            checkout: Arc::new(Checkout::around(&root)),
             root,
             paths,
             services,

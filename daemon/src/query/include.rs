@@ -146,7 +146,7 @@ pub fn follow_all<'a>(
         key.number((found.len() - before) as u64);
         for &file in &found[before..] {
             let path = this.paths.get(file);
-            key.bytes(&path);
+            key.bytes(this.checkout.portable(&path));
             if is_precompiled(&path) {
                 *traits |= Traits::PRECOMPILED;
                 key.digest(precompiled_digest(db, file));
@@ -176,10 +176,22 @@ fn precompiled_digest(db: &dyn Db, id: FileId) -> Digest {
 pub fn header_version(db: &dyn Db, search: Search, id: FileId, digest: Digest, scan: &Scan) -> Header {
     let path = db.this().paths.get(id);
     let (mut key, mut traits) = (KeyBuilder::new("header"), scan.traits);
-    key.bytes(&path).digest(digest);
+    key.bytes(db.this().checkout.portable(&path)).digest(digest);
     let includes = scan.includes().filter(|include| include.role != Role::Value);
     let found = follow_all(db, search, split(&path).0, includes, &mut key, &mut traits).into();
     Header { digest: key.finish(), traits, found }
+}
+
+pub fn traits(db: &dyn Db, file: FileId) -> Traits {
+    scan(db, db.this().file(file)).traits
+}
+
+/// The operands of `__has_include` in the file.
+pub fn tested_names(db: &dyn Db, file: FileId) -> impl Iterator<Item = &[u8]> {
+    scan(db, db.this().file(file))
+        .includes()
+        .filter(|include| include.role == Role::Test)
+        .map(|include| include.name)
 }
 
 /// A file as it is read under a search path.

@@ -12,7 +12,6 @@ use crate::cc::binary;
 use crate::cc::command::{NotCached, is_compiler};
 use crate::cc::flags::arguments;
 use crate::cc::link::{Link, is_shared_library, rivals};
-use crate::cc::scan::Traits;
 use crate::cc::toolchain::{Family, LINK_VARIABLES, Purpose};
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::FileId;
@@ -51,7 +50,7 @@ pub struct ArchiveShape {
     pub output: FileId,
     pub members: Box<[FileId]>,
     pub is_thin: bool,
-    tools: Vec<Tool>,
+    pub(super) tools: Vec<Tool>,
     words: Digest,
 }
 
@@ -98,7 +97,7 @@ impl ArchiveShape {
 
     pub(super) fn key(&self, db: &dyn Db, task: Task) -> Key {
         let not_cached = self.tools(db).find_map(|tool| tool.not_cached.clone());
-        Key { digest: start_key(db, task).finish(), not_cached, traits: Traits::default() }
+        Key::plain(start_key(db, task).finish(), not_cached)
     }
 }
 
@@ -106,7 +105,7 @@ impl ArchiveShape {
 pub struct LinkShape {
     pub outputs: Box<[FileId]>,
     pub has_post_build: bool,
-    tool: Tool,
+    pub(super) tool: Tool,
     pub(super) inputs: Box<[FileId]>,
     pub(super) named_files: Box<[FileId]>,
     /// The names after `-l`.
@@ -239,6 +238,6 @@ impl LinkShape {
             }
         }
         let not_cached = self.not_cached.clone().or_else(|| tool.not_cached.clone());
-        Key { digest: key.finish(), not_cached, traits: Traits::default() }
+        Key::plain(key.finish(), not_cached)
     }
 }

@@ -13,10 +13,12 @@ mod unit;
 
 pub use database::{Database, Db, Interest};
 use file::digest;
-pub use include::search_path;
+pub use include::{search_path, tested_names, traits};
 pub use leading::{files_digest, lead, short_lead};
 pub use link::{LinkShape, link_input};
-pub use task::{Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape};
+pub use task::{
+    Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, spelled_source,
+};
 pub use tokens::has_same_tokens;
-pub use tool::Identified;
+pub use tool::{Identified, identify_early};
 pub use unit::{Earlier, UnitShape, complete_headers, found_headers};

@@ -7,6 +7,7 @@ use salsa::Setter;
 
 use super::file::{read, unlisted};
 use super::link::{ArchiveShape, LinkShape};
+use super::tool::Tool;
 use super::unit::UnitShape;
 use super::{Database, Db};
 use crate::cc::command::{self, NotCached, Recognised};
@@ -59,9 +60,18 @@ pub enum Shape {
 #[derive(Clone, PartialEq, Eq, Debug)]
 pub struct Key {
     pub digest: Digest,
+    /// For a unit, what it would be in any checkout with the same text. Their objects can still differ.
+    pub portable: Digest,
     pub not_cached: Option<NotCached>,
     /// Of all the files of a unit.
     pub traits: Traits,
+}
+
+impl Key {
+    /// For an action whose key has its paths as they are spelled.
+    pub(super) fn plain(digest: Digest, not_cached: Option<NotCached>) -> Self {
+        Self { digest, portable: digest, not_cached, traits: Traits::default() }
+    }
 }
 
 /// Not memoized: all the words of all the commands would double the daemon's memory.
@@ -71,6 +81,11 @@ pub fn recognise(db: &dyn Db, task: Task) -> Option<Recognised> {
         Some((own, contents)) if tidy(own) == tidy(path) => Some(contents.to_vec()),
         _ => read(db, unlisted(db, db.this().id(path))),
     })
+}
+
+/// A unit's source as its command has it, which is what `__FILE__` gives.
+pub fn spelled_source(db: &dyn Db, task: Task) -> Option<BString> {
+    if let Recognised::Compile(compile) = recognise(db, task)? { Some(compile.source) } else { None }
 }
 
 /// The declared output that `path` names.
@@ -94,6 +109,14 @@ pub fn shape(db: &dyn Db, task: Task) -> Shape {
 }
 
 impl Shape {
+    pub fn linking_tools(&self) -> &[Tool] {
+        match self {
+            Self::Archive(archive) => &archive.tools,
+            Self::Link(link) => std::slice::from_ref(&link.tool),
+            Self::Unit(_) | Self::Opaque => &[],
+        }
+    }
+
     /// The files that the command names, whether or not the action declares them.
     pub fn named_inputs(&self) -> Vec<FileId> {
         match self {
@@ -151,7 +174,7 @@ pub fn key_with(db: &dyn Db, task: Task, discovered: &[FileId]) -> Key {
         Shape::Unit(unit) => unit.key(db, task, discovered, &[]),
         Shape::Archive(archive) => archive.key(db, task),
         Shape::Link(link) => link.key(db, task, discovered),
-        Shape::Opaque => Key { digest: Digest::ABSENT, not_cached: None, traits: Traits::default() },
+        Shape::Opaque => Key::plain(Digest::ABSENT, None),
     }
 }
 

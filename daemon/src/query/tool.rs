@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use bstr::BString;
-use rbuild_protocol::path_bytes;
+use rbuild_protocol::{AsPath, path_bytes};
 use salsa::Durability;
 
 use super::Db;
 use super::file::{digest, read, unlisted, unlisted_digest};
 use crate::cc::command::{NotCached, file_name, is_compiler, is_compiler_cache};
 use crate::cc::flags::{Argument, selects_toolchain};
-use crate::cc::toolchain::{OVERRIDING_VARIABLES, Purpose, Toolchain, candidates, is_executable};
+use crate::cc::toolchain::{Family, OVERRIDING_VARIABLES, Purpose, Toolchain, candidates, is_executable};
 use crate::digest::{Digest, KeyBuilder};
-use crate::files::Kind;
+use crate::files::{Kind, Stamp};
 use crate::graph::FileId;
+use crate::graph::paths::join;
 
 #[derive(PartialEq, Eq, Hash)]
 pub struct ToolName {
@@ -56,6 +57,12 @@ pub struct Identified {
     pub is_behind_cache: bool,
     pub toolchain: Arc<Toolchain>,
     pub not_cached: Option<NotCached>,
+}
+
+impl Identified {
+    pub fn is_clang(&self) -> bool {
+        self.toolchain.family == Some(Family::Clang)
+    }
 }
 
 fn first_executable(db: &dyn Db, places: impl IntoIterator<Item = Vec<u8>>) -> Option<FileId> {
@@ -113,6 +120,25 @@ fn behind_wrapper(db: &dyn Db, wrapper: FileId, identity: &mut KeyBuilder) -> Ve
         }
     }
     compilers
+}
+
+/// Starts the probe that [`identify`] will ask for, so that it runs while other work does.
+pub fn identify_early(db: &dyn Db, tool: Tool) {
+    let (this, name) = (db.this(), tool.name(db).clone());
+    let is_known_name = name.purpose == Purpose::Archive || is_compiler(&name.program);
+    let is_itself = |&program: &FileId| {
+        is_known_name && !links_to_cache(db, program) && script(db, unlisted(db, program)).is_none()
+    };
+    let Some(program) = find(db, &name.program).filter(is_itself) else { return };
+    let (services, program, root, environment) =
+        (this.services.clone(), this.paths.get(program), this.root.clone(), this.environment().clone());
+    let busy = services.workers.busy();
+    std::thread::spawn(move || {
+        services.toolchain((&program, &name.flags, name.purpose), &root, &environment, |path| {
+            Stamp::of(join(&root, path).as_path())
+        });
+        drop(busy);
+    });
 }
 
 #[salsa::tracked]

@@ -48,12 +48,13 @@ pub type Earlier = (FileId, Digest, Arc<Scan>);
 
 #[salsa::tracked(returns(copy))]
 pub fn setup_digest(db: &dyn Db, input: SetupInput) -> Digest {
-    let (setup, environment) = (input.setup(db), db.this().environment());
+    let (setup, environment, checkout) = (input.setup(db), db.this().environment(), &db.this().checkout);
     let mut key = KeyBuilder::new("setup");
-    key.list(setup.command()).bytes(setup.language.name()).digest(identify(db, input.tool(db)).identity);
+    key.list(setup.command().iter().map(|word| checkout.portable(word)));
+    key.bytes(setup.language.name()).digest(identify(db, input.tool(db)).identity);
     key.value(&environment.only(COMPILE_VARIABLES));
     if setup.names_its_directory() {
-        key.bytes(&db.this().root).value(&environment.get("PWD"));
+        key.list(environment.get("PWD").map(|directory| checkout.portable(directory)));
     }
     key.finish()
 }
@@ -97,7 +98,7 @@ impl UnitShape {
         let mut outputs = vec![declared_output(db, task, &compile.output)?];
         outputs.extend(compile.side_outputs().iter().map(|path| this.id(path)));
         let mut own_words = KeyBuilder::new("unit");
-        own_words.bytes(&compile.source);
+        own_words.bytes(this.checkout.portable(&compile.source));
         let kept_depfile = compile.depfile.as_ref().filter(|_| fields.keeps_depfile);
         if let Some(depfile) = kept_depfile {
             outputs.push(this.id(depfile));
@@ -236,7 +237,9 @@ impl UnitShape {
             }
             _ => None,
         });
-        Key { digest: key.finish(), not_cached, traits }
+        let portable = key.finish();
+        let digest = KeyBuilder::new("checkout").digest(portable).list(&this.checkout.roots).finish();
+        Key { digest, portable, not_cached, traits }
     }
 }
 

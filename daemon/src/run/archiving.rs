@@ -12,6 +12,7 @@ use crate::files::HASH_LIMIT;
 use crate::graph::ActionId;
 use crate::project::{Produced, Project};
 use crate::query::{self, Shape};
+use crate::store::journal::Record;
 
 impl Build {
     /// Says whether a worker has taken the action.
@@ -47,7 +48,7 @@ impl Build {
             let written = members
                 .and_then(|members| archiver::write(&members))
                 .and_then(|bytes| owner.write(&output, &bytes).ok());
-            Done::Archived(written.map(|()| Produced {
+            Done::Written(written.map(|()| Produced {
                 outputs: vec![services.contents.output(&output).ok()],
                 ..Produced::default()
             }))
@@ -55,10 +56,11 @@ impl Build {
         let flight = self.flights.remove(&id).expect("a queued action has a flight");
         self.begin(project, id, flight.task, &flight.cause);
         claims.insert(id, (self.client.id, None));
+        let record = Record { milliseconds: 1, build: self.number, ..Record::default() };
         self.flights.insert(
             id,
             Flight {
-                phase: Phase::Archiving(project.origin(flight.task)),
+                phase: Phase::Collecting(project.origin(flight.task), record.into(), Default::default()),
                 began: Some(Instant::now()),
                 ..flight
             },

@@ -1,14 +1,17 @@
 //! One request to build: first the manifest, if it is an output, then the targets.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bstr::BString;
 use rbuild_protocol::{BuildOptions, Context, JobId, Level, Outcome, Reply, Summary};
 use rustc_hash::FxHashMap;
+use tokio::task::AbortHandle;
 
 use super::channel::{Client, ClientId, Mailbox};
 use super::flight::Flight;
+use super::offloading::Away;
 use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
 use super::sharing::Sharing;
@@ -47,6 +50,12 @@ pub struct Build {
     pub(super) jobs: FxHashMap<JobId, ActionId>,
     /// Another build has claimed these.
     pub(super) parked: Vec<ActionId>,
+    /// Their flights are queued, but out of the queue until other checkouts' offers have been looked for.
+    pub(super) unsought: VecDeque<ActionId>,
+    /// Those that wait for the remote cache.
+    pub(super) inquiries: FxHashMap<ActionId, AbortHandle>,
+    pub(super) away: FxHashMap<ActionId, Away>,
+    pub(super) has_raced: bool,
     pub(super) witnesses: Witnesses,
     pub(super) sharing: Sharing,
     /// Nobody has asked for this build.
@@ -78,6 +87,10 @@ impl Build {
             flights: FxHashMap::default(),
             jobs: FxHashMap::default(),
             parked: Vec::new(),
+            unsought: VecDeque::new(),
+            inquiries: FxHashMap::default(),
+            away: FxHashMap::default(),
+            has_raced: false,
             witnesses: Witnesses::default(),
             sharing: Sharing::default(),
             is_ahead: false,
@@ -106,6 +119,9 @@ impl Build {
         (self.number, self.since, self.stage) =
             (project.journal.last_build + 1, Instant::now(), Stage::Targets);
         self.summary.edits = project.edits;
+        if !self.is_ahead {
+            project.services().remotes.renew(project.is_launcher);
+        }
         let planned = match self.call.clone() {
             Some(words) => self.plan_call(project, words),
             None if self.is_ahead => self.plan_targets(project),
@@ -175,7 +191,11 @@ impl Build {
         self.summary.edits = project.edits;
         self.summary.worked = false;
         self.plan.progress = Default::default();
-        self.plan.want(project, &targets)
+        self.plan.want(project, &targets)?;
+        if self.number == 1 && !project.is_throwaway() {
+            project.identify_linkers(self.plan.steps());
+        }
+        Ok(())
     }
 
     /// Does what can be done without waiting, and says whether more can be done at once.
@@ -208,11 +228,16 @@ impl Build {
         }
         self.start_judging(project);
         self.call_witnesses(project)?;
+        self.seek(project, claims);
         self.launch_jobs(project, claims)?;
+        self.offload(project);
         if !self.has_given_up() && !self.plan.ready.is_empty() {
             return Ok(true);
         }
-        let is_waiting = !self.jobs.is_empty() || claims.values().any(|(owner, _)| *owner == self.client.id);
+        let is_waiting = !self.jobs.is_empty()
+            || !self.away.is_empty()
+            || self.awaits_uploads(project)
+            || claims.values().any(|(owner, _)| *owner == self.client.id);
         if is_waiting || !self.has_given_up() && (!self.queue.is_empty() || !self.parked.is_empty()) {
             return Ok(false);
         }
@@ -243,6 +268,13 @@ impl Build {
         Ok(false)
     }
 
+    /// A daemon that stays tells of a failed upload after the next build.
+    fn awaits_uploads(&self, project: &Project) -> bool {
+        let is_last_chance = self.context.settings.remote.uploads && !project.services().is_resident;
+        is_last_chance
+            && project.services().remotes.cache(&self.context).is_some_and(|cache| cache.is_uploading())
+    }
+
     fn report_failure(&mut self) {
         let text = match self.options.failures {
             _ if !self.has_given_up() => "cannot make progress due to previous errors",
@@ -269,12 +301,18 @@ impl Build {
                 });
             }
         }
+        if self.has_raced && self.summary.remote == 0 && self.summary.code == 0 {
+            let cluster = project.services().remotes.cluster(&self.context);
+            cluster.inspect(|cluster| cluster.health.complain("finished no compile before this machine did"));
+        }
+        let remote_faults = (!self.is_ahead).then(|| project.services().remotes.take_warnings());
         let faults = project
             .flush()
             .err()
             .map(|error| error.to_string())
             .into_iter()
-            .chain(project.services().store.take_fault());
+            .chain(project.services().store.take_fault())
+            .chain(remote_faults.into_iter().flatten());
         faults.for_each(|fault| self.client.note(Level::Warning, fault));
         self.client.finish(self.summary);
     }

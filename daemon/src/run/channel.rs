@@ -6,11 +6,13 @@ use std::sync::Arc;
 use bstr::BString;
 use rbuild_protocol::{Level, Reply, Report, Summary};
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::AbortHandle;
 
 use crate::files::{Stamp, Wake};
 use crate::graph::ActionId;
 use crate::project::Produced;
-use crate::services::{Busy, Services, Verdict};
+use crate::services::{Busy, Compiled, Services, Verdict};
+use crate::store::{Miss, Offer};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct ClientId(pub u64);
@@ -76,8 +78,14 @@ impl Drop for Client {
 /// What a worker has done for an action.
 pub enum Done {
     Collected(Produced),
-    /// None if the real archiver must do it.
-    Archived(Option<Produced>),
+    /// An output that the daemon writes itself. None if the plain command must.
+    Written(Option<Produced>),
+    /// None if the remote cache has failed.
+    Offered(Option<Vec<Offer>>),
+    /// Its outputs are in the local cache.
+    Chosen(Result<Box<Offer>, Miss>),
+    /// None if it must be compiled here.
+    Executed(Option<Compiled>),
     Judged(Result<Verdict, String>),
     Restored(std::io::Result<Vec<Option<Stamp>>>),
 }
@@ -104,5 +112,25 @@ impl Mailbox {
         services
             .workers
             .run(move || deliver(client, action, catch_unwind(AssertUnwindSafe(|| work(&shared)))));
+    }
+
+    /// For work that mostly waits for another machine. Nothing is delivered if it is aborted.
+    pub(super) fn delegate_remotely(
+        &self,
+        services: &Services,
+        client: ClientId,
+        action: ActionId,
+        work: impl Future<Output = Done> + Send + 'static,
+    ) -> AbortHandle {
+        let (deliver, runtime) = (self.deliver.clone(), services.remotes.runtime());
+        let task = runtime.spawn(work);
+        let handle = task.abort_handle();
+        runtime.spawn(async move {
+            match task.await {
+                Err(error) if error.is_cancelled() => {}
+                done => deliver(client, action, done.map_err(tokio::task::JoinError::into_panic)),
+            }
+        });
+        handle
     }
 }

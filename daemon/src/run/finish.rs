@@ -10,13 +10,14 @@ use super::build::{Build, Claims};
 use super::channel::Done;
 use super::flight::{Flight, Phase, Running};
 use super::plan::{Effect, PlanError};
+use super::seeking::Provider;
 use crate::digest::Digest;
 use crate::files::{Stamp, now};
 use crate::graph::{ActionId, FileId};
 use crate::project::{Cause, Found, Origin, Produced, Project};
 use crate::query::{self, Shape};
 use crate::store::journal::Record;
-use crate::store::{ActionResult, Provenance};
+use crate::store::{ActionResult, Miss, Provenance};
 
 /// The outputs of a compile, archive or link are in place.
 pub struct Product {
@@ -58,30 +59,53 @@ impl Build {
         if exit.code == Summary::INTERRUPTED && !self.is_ahead {
             return self.interrupt(project, claims);
         }
+        let winner = self.away.remove(&id).filter(|away| away.result.is_some() && exit.code != 0);
         let Some((flight, Phase::Running(running))) = self.land(project, claims, id) else { return };
-        if let Err(error) = self.assess(project, claims, id, flight, running, exit) {
+        if let Some(away) = winner {
+            return self.bring_home(project, claims, id, flight, away);
+        }
+        if let Err(error) = self.assess(project, claims, id, flight, *running, exit) {
             self.abandon(project, claims, Level::Stopped, error);
         }
     }
 
     pub fn worker_done(&mut self, project: &mut Project, claims: &mut Claims, id: ActionId, done: Done) {
+        if let Done::Executed(result) = done {
+            return self.executed(project, claims, id, result);
+        }
         self.witnesses.judging -= usize::from(matches!(done, Done::Judged(_)));
         let result = match (self.land(project, claims, id), done) {
-            (Some((flight, Phase::Collecting(origin, record, output))), Done::Collected(produced)) => {
-                self.collected(project, id, flight, (origin, record, output), produced)
-            }
+            (
+                Some((flight, Phase::Collecting(origin, record, output))),
+                Done::Collected(produced) | Done::Written(Some(produced)),
+            ) => self.collected(project, id, flight, (origin, *record, output), produced),
             (Some((flight, Phase::Restoring(found))), Done::Restored(stamps)) => {
-                self.restored(project, id, flight, found, stamps.ok())
+                self.restored(project, claims, id, flight, *found, stamps.ok())
             }
             (Some((flight, Phase::Judging(origin))), Done::Judged(verdict)) => {
                 self.judged(project, id, flight, origin, verdict);
                 Ok(())
             }
-            (Some((flight, Phase::Archiving(origin))), Done::Archived(Some(produced))) => {
-                let record = Record { milliseconds: 1, build: self.number, ..Record::default() };
-                self.collected(project, id, flight, (origin, record, BString::default()), produced)
+            (Some(_), Done::Offered(_) | Done::Chosen(_)) if self.client.is_finished() => Ok(()),
+            (Some((flight, _)), Done::Offered(offers)) => {
+                match offers {
+                    Some(offers) => self.weigh_offers(project, claims, id, flight, Provider::Remote, offers),
+                    None => self.missed(project, claims, id, flight, Provider::Remote, Miss::RemoteFault),
+                }
+                Ok(())
             }
-            (Some((flight, _)), Done::Archived(None)) => {
+            (Some((flight, Phase::Choosing(provider, found))), Done::Chosen(Ok(offer))) => self.take_offer(
+                project,
+                claims,
+                id,
+                Flight { provider: Some(provider), ..flight },
+                (*offer, *found),
+            ),
+            (Some((flight, Phase::Choosing(provider, _))), Done::Chosen(Err(miss))) => {
+                self.missed(project, claims, id, flight, provider, miss);
+                Ok(())
+            }
+            (Some((flight, _)), Done::Written(None)) => {
                 self.enqueue_unless_over(project, id, Flight { must_be_plain: true, ..flight });
                 Ok(())
             }
@@ -96,6 +120,7 @@ impl Build {
         let mut flight = self.flights.remove(&id)?;
         project.serve(&self.context);
         claims.remove(&id);
+        self.inquiries.remove(&id);
         // A nested build may have loaded another manifest meanwhile.
         if project.graph.get(id).is_none() || project.prepare(id).is_none() {
             self.plan.requeue(id);
@@ -169,7 +194,7 @@ impl Build {
         if let Some(linked) = flight.linked.take() {
             project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
             self.summary.ran += 1;
-            return self.deliver(project, id, &flight, Product { output, ..linked });
+            return self.deliver(project, id, &flight, Product { output, ..*linked });
         }
         let milliseconds = (since.elapsed().as_millis() as u32).max(1);
         let record = Record {
@@ -189,7 +214,8 @@ impl Build {
                 Done::Collected(harvest.collect(services))
             });
             claims.insert(id, (self.client.id, None));
-            self.flights.insert(id, Flight { phase: Phase::Collecting(origin, record, output), ..flight });
+            self.flights
+                .insert(id, Flight { phase: Phase::Collecting(origin, record.into(), output), ..flight });
             return Ok(());
         }
 
@@ -238,14 +264,21 @@ impl Build {
             provenance: record.provenance,
             ..ActionResult::default()
         };
+        let count = |kind, name| project.count_compile(task, kind, name);
         flight.remarks.push(
             match key
                 .as_ref()
                 .map(|key| project.store(task, key, &discovered, produced.outputs, result, &self.context))
             {
                 None => "an input changed while it ran, so it will run again".into(),
-                Some(Some(refusal)) => format!("it is not cached because {refusal}"),
-                Some(None) => "the cache had no result for these inputs".into(),
+                Some(Some(refusal)) => {
+                    count(|tally| &mut tally.not_cacheable, (&refusal).into());
+                    format!("it is not cached because {refusal}")
+                }
+                Some(None) => {
+                    count(|tally| &mut tally.misses, flight.miss.unwrap_or_default().into());
+                    project.explain_miss(task, flight.miss.unwrap_or_default())
+                }
             },
         );
         if self.is_ahead {
@@ -274,13 +307,18 @@ impl Build {
     fn restored(
         &mut self,
         project: &mut Project,
+        claims: &mut Claims,
         id: ActionId,
         mut flight: Flight,
         found: Found,
         stamps: Option<Vec<Option<Stamp>>>,
     ) -> Result<(), PlanError> {
         let Some(stamps) = stamps else {
-            flight.remarks.push("its result in the cache could not be restored".into());
+            flight.remarks = vec!["its result in the cache could not be restored".into()];
+            if let Some(Provider::OtherCheckout) = flight.provider.take() {
+                self.missed(project, claims, id, flight, Provider::OtherCheckout, Miss::NewSourceOrCommand);
+                return Ok(());
+            }
             self.enqueue_unless_over(project, id, flight);
             return Ok(());
         };
@@ -312,6 +350,11 @@ impl Build {
             true => (Outcome::Unaffected, "was judged again, and needed no compile,"),
             false => (Outcome::Restored, "was restored from the cache"),
         };
+        project.count_compile(
+            flight.task,
+            |tally| &mut tally.hits,
+            flight.provider.map_or("local", Into::into),
+        );
         if let Cause::Inputs(edited) = &flight.cause
             && project.compiled_ahead.remove(&id)
         {
@@ -353,7 +396,7 @@ impl Build {
         if matches!(query::shape(&project.db, flight.task), Shape::Link(link) if link.has_post_build) {
             // The steps may change the program, which must be in the cache by then.
             project.services().workers.wait_for_writes();
-            self.enqueue_unless_over(project, id, Flight { linked: Some(product), ..flight });
+            self.enqueue_unless_over(project, id, Flight { linked: Some(product.into()), ..flight });
             return Ok(());
         }
         self.deliver(project, id, &flight, product)
@@ -398,7 +441,7 @@ impl Build {
 }
 
 /// The journal is read at every start, and no editor needs more than this.
-fn kept_warnings(output: &[u8]) -> BString {
+pub(super) fn kept_warnings(output: &[u8]) -> BString {
     output[..output.len().min(64 << 10)].into()
 }
 

@@ -7,22 +7,26 @@ use bstr::BString;
 
 use super::finish::Product;
 use super::job::Harvest;
+use super::seeking::Provider;
 use crate::digest::Digest;
 use crate::graph::ActionId;
 use crate::project::{Cause, Found, Origin, Preamble, Project, Snapshot};
 use crate::query::Task;
 use crate::services::{Slot, Verdict};
+use crate::store::Miss;
 use crate::store::journal::Record;
 
 pub(super) enum Phase {
     Queued,
-    Running(Running),
-    Collecting(Origin, Record, BString),
-    Restoring(Found),
-    Archiving(Origin),
+    Running(Box<Running>),
+    Collecting(Origin, Box<Record>, BString),
+    Restoring(Box<Found>),
+    /// The remote cache has been asked for its offers.
+    Asking,
+    Choosing(Provider, Box<Found>),
     Judging(Origin),
     /// Its object would be the same, but the edit must first be seen to compile in silence.
-    AwaitingWitness(Origin, Verdict),
+    AwaitingWitness(Origin, Box<Verdict>),
 }
 
 pub(super) struct Running {
@@ -47,7 +51,7 @@ pub(super) struct Flight {
     /// The record on which the decision rested.
     pub record: Option<Arc<Record>>,
     /// The link is there, and its post-build steps are next.
-    pub linked: Option<Product>,
+    pub linked: Option<Box<Product>>,
     pub began: Option<Instant>,
     /// The contexts that a silent compile of this unit vouches for, while its key is this one.
     pub proves: (Vec<u64>, Digest),
@@ -57,6 +61,12 @@ pub(super) struct Flight {
     pub suspect: Option<Arc<Preamble>>,
     /// It has gone to the back of the queue once, to wait for a preamble.
     pub has_waited: bool,
+    /// None until other checkouts' offers are looked for.
+    pub miss: Option<Miss>,
+    /// Whose offer is being restored.
+    pub provider: Option<Provider>,
+    /// It cannot go to the cluster, or has been there.
+    pub must_stay: bool,
 }
 
 impl Flight {
@@ -75,6 +85,9 @@ impl Flight {
             must_be_plain,
             suspect,
             has_waited,
+            miss: None,
+            provider: None,
+            must_stay: false,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use rbuild_protocol::{Context, Job, JobId, path_bytes};
 
 use crate::cc::command::{NotCached, Recognised};
@@ -149,12 +149,7 @@ pub fn add_compile_flags(
     if setup.is_lto() && toolchain.family == Some(Family::Gcc) {
         return;
     }
-    // Colours are always stored, and the client removes them if it has no use for them.
-    if setup.language != Language::Assembly
-        && !setup.flags.iter().any(|flag| flag.starts_with(b"-f") && flag.contains_str("color"))
-    {
-        words.push("-fdiagnostics-color=always".into());
-    }
+    words.extend(setup.colour_flag());
     // The assembler then works while the compiler does.
     if toolchain.family == Some(Family::Gcc)
         && setup.language != Language::Assembly

@@ -22,7 +22,13 @@ use crate::services::{Slot, Workers};
 const URGENT: u64 = 1 << 40;
 
 impl Build {
-    pub(super) fn enqueue(&mut self, project: &Project, id: ActionId, flight: Flight) {
+    pub(super) fn enqueue(&mut self, project: &Project, id: ActionId, mut flight: Flight) {
+        if flight.miss.is_none() && !self.context.settings.disabled.cache {
+            flight.miss = Some(Default::default());
+            self.unsought.push_back(id);
+            self.flights.insert(id, Flight { phase: Phase::Queued, ..flight });
+            return;
+        }
         let mut rank = self.plan.rank(id);
         let is_edited = matches!((&flight.cause, query::shape(&project.db, flight.task)), (Cause::Inputs(files), Shape::Unit(unit)) if files.contains(&unit.source));
         if is_edited || flight.linked.is_some() || flight.record.as_ref().is_some_and(|record| record.failed)
@@ -55,7 +61,7 @@ impl Build {
             )
         });
         claims.insert(id, (self.client.id, None));
-        self.flights.insert(id, Flight { phase: Phase::Restoring(found), ..flight });
+        self.flights.insert(id, Flight { phase: Phase::Restoring(found.into()), ..flight });
         Ok(())
     }
 
@@ -88,6 +94,7 @@ impl Build {
         claims: &mut Claims,
     ) -> Result<(), PlanError> {
         while !self.has_given_up() && self.jobs.len() < self.options.jobs {
+            self.race();
             self.queue.release_idle_pools();
             let Some(rank) = self.queue.pop(&project.graph) else { break };
             let (id, flight) = (rank.action, &self.flights[&rank.action]);
@@ -96,6 +103,7 @@ impl Build {
             let is_overtaken = flight.linked.is_none() && (!same_record || self.must_wait_for(claims, id));
             if is_overtaken || project.graph.get(id).is_none() {
                 self.flights.remove(&id);
+                self.away.remove(&id);
                 self.plan.requeue(id);
                 continue;
             }
@@ -150,7 +158,8 @@ impl Build {
         if !flight.must_be_plain {
             harvest.preamble = project.preamble_for(id, task, &self.context);
             job.arguments.extend(harvest.preamble.iter().flat_map(|preamble| preamble.flags.clone()));
-            if !self.is_ahead {
+            // What a preamble gives is not uploaded.
+            if !self.is_ahead && !self.context.settings.remote.uploads {
                 self.consider_sharing(project, id, task, harvest.preamble.is_some());
             }
         }
@@ -175,7 +184,7 @@ impl Build {
             snapshot,
             harvest,
         };
-        self.flights.insert(id, Flight { phase: Phase::Running(running), ..flight });
+        self.flights.insert(id, Flight { phase: Phase::Running(running.into()), ..flight });
         Ok(())
     }
 
@@ -201,6 +210,8 @@ impl Build {
     /// it reports, so that the next build does not race it.
     pub(super) fn stop_jobs(&mut self, project: &mut Project, claims: &mut Claims) {
         self.start_judging(project);
+        self.away.clear();
+        self.stop_seeking(claims);
         let stopped: Vec<_> = self
             .flights
             .extract_if(|_, flight| {

@@ -122,6 +122,10 @@ impl Plan {
         self.progress.started == 0 || self.nodes.contains_key(&action)
     }
 
+    pub fn steps(&self) -> impl Iterator<Item = ActionId> {
+        self.nodes.iter().filter(|(_, node)| node.work.is_some()).map(|(&id, _)| id)
+    }
+
     pub fn rank(&self, action: ActionId) -> Ranked {
         self.nodes[&action].rank
     }

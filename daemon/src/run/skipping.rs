@@ -90,7 +90,8 @@ impl Build {
             Ok(_) if self.client.is_finished() => {}
             Ok(verdict) => {
                 self.witnesses.awaiting.push(id);
-                self.flights.insert(id, Flight { phase: Phase::AwaitingWitness(origin, verdict), ..flight });
+                self.flights
+                    .insert(id, Flight { phase: Phase::AwaitingWitness(origin, verdict.into()), ..flight });
                 return;
             }
         }

@@ -13,7 +13,7 @@ use crate::cc::command::{NotCached, Recognised};
 use crate::cc::{binary, shell};
 use crate::graph::ActionId;
 use crate::project::{Project, equivalent_key};
-use crate::query::{self, Shape, Task};
+use crate::query::{self, Key, Shape, Task};
 use crate::services::Slot;
 use crate::store::Shelf;
 
@@ -166,7 +166,8 @@ impl Verification {
             Some(cause) => format!("it is out of date, since {}", project.explain(&cause)),
             None => {
                 project.services().workers.wait_for_writes();
-                let key = query::key(&project.db, task).digest;
+                let Key { digest: key, portable, .. } = *query::key(&project.db, task);
+                project.services().store.refuse(portable);
                 [key, equivalent_key(key)]
                     .into_iter()
                     .for_each(|key| project.services().store.remove(Shelf::Results, key));

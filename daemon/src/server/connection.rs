@@ -73,7 +73,7 @@ async fn converse(server: &Server, mut stream: UnixStream, id: ClientId) -> io::
             server.begin_stopping();
             return std::future::pending().await;
         }
-        Request::Status => vec![Reply::Status(status(server).await)],
+        Request::Status => vec![Reply::Status(status(server).await), Reply::Done(Summary::default())],
         Request::Cache { command, settings } => {
             super::cache::answer(&server.services, command, settings).await
         }
@@ -88,10 +88,7 @@ async fn converse(server: &Server, mut stream: UnixStream, id: ClientId) -> io::
         }
     };
     let mut bytes = Vec::new();
-    replies
-        .iter()
-        .chain([&Reply::Done(Summary::default())])
-        .for_each(|reply| frame::append(reply, &mut bytes));
+    replies.iter().for_each(|reply| frame::append(reply, &mut bytes));
     writer.write_all(&bytes).await
 }
 

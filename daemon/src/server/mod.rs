@@ -20,6 +20,7 @@ use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
+pub use crate::remote::PROXY_VARIABLES;
 use crate::run::ClientId;
 use crate::services::{Services, Workers};
 
@@ -97,7 +98,8 @@ pub fn serve(residence: Residence, preferences: &Preferences, on_ready: impl FnO
     }
     drop(residence);
     // Connections close with the process, which is how a client learns that the daemon has gone.
-    std::mem::forget(runtime);
+    // No thread is waited for either, since one may hang in a remote folder.
+    std::mem::forget((runtime, server));
     Ok(())
 }
 

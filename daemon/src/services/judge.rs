@@ -8,8 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Services;
 use super::replay::{Replay, outline};
+use crate::cc::imprint::{Inlets, Reach};
 use crate::cc::outline::{Index, contexts, explain};
-use crate::cc::preprocess::{Findings, Result, Source, Storage, mix};
+use crate::cc::preprocess::{Findings, Preprocessor, Result, Source, Storage, mix};
 use crate::digest::Digest;
 
 type Identity = (u64, u64);
@@ -85,6 +86,28 @@ impl Case {
             .collect()
     }
 
+    /// Whether the replay has read just what the compiler did.
+    fn agrees_with(&self, findings: &Findings) -> bool {
+        let versions: FxHashSet<(Identity, Digest)> =
+            self.files.iter().map(|file| (file.identity, file.was)).collect();
+        findings.read.iter().all(|(_, source)| versions.contains(&(source.identity, source.digest)))
+            && self.unread(findings).is_empty()
+    }
+
+    /// Of a unit whose files have not been edited.
+    pub fn reach(&self, services: &Services, inlets: &Inlets) -> Result<Reach> {
+        let open = |path: &[u8]| self.replay.open(services, path);
+        let source = self.replay.read_file(services, &self.source).ok_or("its source has gone")?;
+        self.replay.settle(services, |dialect, questions| {
+            let (storage, unit) =
+                (Storage::default(), self.replay.unit(dialect, &self.source, source.clone(), &open));
+            let mut preprocessor = Preprocessor::new(&unit, &storage)?;
+            let reach = inlets.reach(&mut preprocessor);
+            questions.append(&mut preprocessor.findings.questions);
+            if self.agrees_with(&preprocessor.findings) { reach } else { Err(MISREAD.into()) }
+        })
+    }
+
     pub fn judge(&self, services: &Services) -> Result<Verdict> {
         let (replay, mut edited) = (&self.replay, FxHashMap::default());
         for file in self.files.iter().filter(|file| file.was != file.is) {
@@ -123,11 +146,7 @@ impl Case {
                 let old = replayed
                     .as_ref()
                     .map_or(new, |(outline, preprocessor)| (outline, &preprocessor.findings));
-                // The replay is trusted only if it reads just what the compiler read.
-                let is_listed = old.1.read.iter().all(|(_, source)| {
-                    listed.get(&source.identity).is_some_and(|file| file.was == source.digest)
-                });
-                if !questions.is_empty() || !is_listed || !self.unread(old.1).is_empty() {
+                if !questions.is_empty() || !self.agrees_with(old.1) {
                     return Err(MISREAD.into());
                 }
                 self.witnessed.add(contexts(old).map(salted));

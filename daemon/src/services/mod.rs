@@ -1,6 +1,8 @@
 //! What all workspaces of a daemon share.
 
+mod errand;
 mod judge;
+mod offering;
 mod preamble;
 mod replay;
 mod slots;
@@ -11,7 +13,9 @@ mod workers;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use errand::{Compiled, Errand, Word};
 pub use judge::{Case, Earlier, Verdict, Witnessed};
+pub use offering::{Inquiry, Prospect, Setting};
 pub use preamble::{Made, Order, Trial};
 pub use replay::{Disk, Replay};
 pub use slots::{Slot, Slots};
@@ -20,10 +24,13 @@ pub use toolchains::Toolchains;
 pub use workers::{Busy, Workers};
 
 use crate::files::Contents;
+use crate::remote::Remotes;
 use crate::store::Store;
 
 pub struct Services {
     pub store: Store,
+    pub remotes: Remotes,
+    checksums: errand::Checksums,
     pub contents: Contents,
     pub sources: Sources,
     pub toolchains: Toolchains,
@@ -45,10 +52,13 @@ impl Services {
         is_resident: bool,
         runtime: tokio::runtime::Handle,
     ) -> Arc<Self> {
-        let (contents, sources, toolchains, dialects, slots, last_built) = Default::default();
+        let (remotes, checksums, contents, sources, toolchains, dialects, slots, last_built) =
+            Default::default();
         let (store, workers) = (Store::open(cache), Workers::new(runtime));
         Arc::new(Self {
             store,
+            remotes,
+            checksums,
             contents,
             sources,
             toolchains,

@@ -13,8 +13,13 @@ use crate::digest::{Digest, KeyBuilder};
 use crate::files::Stamp;
 use crate::store::Shelf;
 
+const MOST_TOOLCHAINS: usize = 256;
+
+/// Locked while it is being probed, so that it is probed once.
+type Known = Arc<Mutex<Option<Arc<Toolchain>>>>;
+
 #[derive(Default)]
-pub struct Toolchains(Mutex<FxHashMap<Digest, Arc<Toolchain>>>);
+pub struct Toolchains(Mutex<FxHashMap<Digest, Known>>);
 
 impl Services {
     /// `stamp` says how a file is now.
@@ -38,9 +43,19 @@ impl Services {
         let key = key.finish();
         let holds =
             |toolchain: &Arc<Toolchain>| toolchain.evidence.iter().all(|(path, known)| stamp(path) == *known);
-        let remembered = self.toolchains.0.lock().get(&key).cloned();
-        let known =
-            remembered.filter(holds).or_else(|| self.store.record(Shelf::Toolchains, key).filter(holds));
+        let remembered = {
+            let mut toolchains = self.toolchains.0.lock();
+            // Some are known by their directory, and CMake makes new ones without end.
+            if toolchains.len() > MOST_TOOLCHAINS {
+                toolchains.clear();
+            }
+            toolchains.entry(key).or_default().clone()
+        };
+        let mut remembered = remembered.lock();
+        let known = remembered
+            .clone()
+            .filter(holds)
+            .or_else(|| self.store.record(Shelf::Toolchains, key).filter(holds));
         let toolchain = known.unwrap_or_else(|| {
             let run = |arguments, environment: &Environment| {
                 self.workers.ask(&Job { arguments, ..Job::default() }, directory.as_path(), environment)
@@ -56,7 +71,6 @@ impl Services {
             }
             toolchain
         });
-        self.toolchains.0.lock().insert(key, toolchain.clone());
-        toolchain
+        remembered.insert(toolchain).clone()
     }
 }

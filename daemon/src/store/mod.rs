@@ -6,25 +6,32 @@
 //! An entry's modification time is when it was last used.
 
 pub mod journal;
+mod offers;
+mod pack;
 mod results;
 mod space;
+mod tally;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
+pub use offers::{Miss, Offer};
+pub use pack::Item;
 use parking_lot::Mutex;
 use rbuild_protocol::codec;
 pub use results::{ActionResult, Blob, Provenance};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use space::Usage;
+pub use tally::Column;
 
 use crate::digest::Digest;
 
+const VERSION: &str = "v1";
 const CHECKSUM: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -38,20 +45,28 @@ pub enum Shelf {
     Results,
     /// For each recipe, the lists of files that it has been seen to read.
     Lists,
+    Offers,
     Toolchains,
     Journals,
 }
 
 impl Shelf {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Objects,
         Self::Links,
         Self::Sources,
         Self::Results,
         Self::Lists,
+        Self::Offers,
         Self::Toolchains,
         Self::Journals,
     ];
+
+    /// Below the top of a cache, local or remote.
+    pub fn entry_name(self, digest: Digest) -> String {
+        let name = digest.to_string();
+        format!("{VERSION}/{}/{}/{}", self.name(), &name[..2], &name[2..])
+    }
 
     fn name(self) -> &'static str {
         match self {
@@ -60,6 +75,7 @@ impl Shelf {
             Self::Sources => "sources",
             Self::Results => "results",
             Self::Lists => "lists",
+            Self::Offers => "offers",
             Self::Toolchains => "toolchains",
             Self::Journals => "journals",
         }
@@ -71,6 +87,7 @@ pub struct Store {
     drafts: AtomicU64,
     /// Written since the ledger was last brought up to date.
     added: Mutex<Usage>,
+    counted: Mutex<tally::Tally>,
     /// The last failure to write, until a build has told the user.
     fault: Mutex<Option<String>>,
 }
@@ -117,8 +134,9 @@ fn copy_checked(mut from: impl Read, mut to: impl Write, digest: Digest) -> io::
 impl Store {
     pub fn open(cache: &Path) -> Self {
         // Daemons in different containers can have one process id.
-        let (drafts, (added, fault)) = (AtomicU64::new(crate::files::now() as u64), Default::default());
-        Self { root: cache.join("v1"), drafts, added, fault }
+        let (drafts, (added, counted, fault)) =
+            (AtomicU64::new(crate::files::now() as u64), Default::default());
+        Self { root: cache.join(VERSION), drafts, added, counted, fault }
     }
 
     /// For a directory in which `rbuild cc` is called, where rbuild leaves nothing of its own.
@@ -131,8 +149,7 @@ impl Store {
     }
 
     fn path(&self, shelf: Shelf, digest: Digest) -> PathBuf {
-        let name = digest.to_string();
-        self.root.join(format!("{}/{}/{}", shelf.name(), &name[..2], &name[2..]))
+        self.root.with_file_name(shelf.entry_name(digest))
     }
 
     /// Opens an entry, and counts that as a use.
@@ -178,6 +195,22 @@ impl Store {
 
     pub fn put_record(&self, shelf: Shelf, key: Digest, value: &impl Serialize) {
         self.publish(shelf, key, |file| file.write_all(&seal(value)));
+    }
+
+    /// For a record that all daemons change, each in its turn. None if it cannot be opened.
+    fn update<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        change: impl FnOnce(Option<T>) -> T,
+    ) -> Option<T> {
+        let path = self.root.join(name);
+        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path).ok()?;
+        let mut bytes = Vec::new();
+        let _ = file.lock().and_then(|()| file.read_to_end(&mut bytes));
+        let changed = change(unseal(&bytes));
+        let bytes = seal(&changed);
+        let _ = file.write_all_at(&bytes, 0).and_then(|()| file.set_len(bytes.len() as u64));
+        Some(changed)
     }
 
     pub fn blob(&self, shelf: Shelf, digest: Digest) -> Option<Vec<u8>> {

@@ -56,13 +56,13 @@ impl Store {
         key: Digest,
         mut result: ActionResult,
         outputs: &[Option<Opened>],
-    ) {
+    ) -> Option<ActionResult> {
         for output in outputs {
             result.outputs.push(match output {
                 None => None,
                 Some(Opened { file, digest, .. }) => {
                     if (&*file).rewind().is_err() || !self.put_blob(shelf, *digest, file) {
-                        return;
+                        return None;
                     }
                     let executable = file.metadata().is_ok_and(|file| file.permissions().mode() & 0o111 != 0);
                     Some(Blob { digest: *digest, executable })
@@ -70,16 +70,17 @@ impl Store {
             });
         }
         self.put_record(Shelf::Results, key, &result);
+        Some(result)
     }
 
-    /// The newest first.
+    /// The newest first. Their paths have marks in the place of the checkout's roots.
     pub fn lists(&self, recipe: Digest) -> Vec<Vec<BString>> {
         self.record(Shelf::Lists, recipe).unwrap_or_default()
     }
 
     pub fn put_list(&self, recipe: Digest, list: Vec<BString>) {
         let mut lists = self.lists(recipe);
-        if !lists.contains(&list) {
+        if !list.is_empty() && !lists.contains(&list) {
             lists.insert(0, list);
             lists.truncate(LISTS_FOR_A_RECIPE);
             self.put_record(Shelf::Lists, recipe, &lists);

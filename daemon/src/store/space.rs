@@ -1,14 +1,13 @@
 //! Keeps the cache within its size. A ledger holds a running total, so that only trimming lists the cache.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
-use super::{Shelf, Store, seal, unseal};
+use super::{Shelf, Store};
 
 #[derive(Clone, Copy, Default, PartialEq, Debug, Serialize, Deserialize)]
 pub struct Usage {
@@ -69,27 +68,14 @@ impl Store {
     }
 
     pub fn has_unaccounted(&self) -> bool {
-        *self.added.lock() != Usage::default()
-    }
-
-    fn update_ledger(&self, update: impl FnOnce(Option<Usage>) -> Usage) {
-        let opened = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.root.join("ledger"));
-        let Ok(mut ledger) = opened else { return };
-        let mut bytes = Vec::new();
-        let _ = ledger.lock().and_then(|()| ledger.read_to_end(&mut bytes));
-        let bytes = seal(&update(unseal(&bytes)));
-        let _ = ledger.write_all_at(&bytes, 0).and_then(|()| ledger.set_len(bytes.len() as u64));
+        *self.added.lock() != Usage::default() || *self.counted.lock() != Default::default()
     }
 
     /// Accounts for new entries, and trims if they have taken the cache over `limit`.
     pub fn keep_within(&self, limit: u64) {
         let added = std::mem::take(&mut *self.added.lock());
-        self.update_ledger(|known| {
+        self.tally();
+        self.update("ledger", |known: Option<Usage>| {
             let usage = known.map(|known| Usage {
                 bytes: known.bytes + added.bytes,
                 link_bytes: known.link_bytes + added.link_bytes,
@@ -100,7 +86,7 @@ impl Store {
     }
 
     pub fn trim(&self, limit: u64) {
-        self.update_ledger(|_| self.evict(limit));
+        self.update("ledger", |_| self.evict(limit));
     }
 
     /// Removes the least recently used entries, link results first, and leaves a tenth free so that the

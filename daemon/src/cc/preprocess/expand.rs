@@ -115,6 +115,7 @@ impl<'a> Preprocessor<'a> {
         let number = |value: u64| (Kind::Number, value.to_string().into_bytes());
         let string = |path: &[u8]| (Kind::String, [b"\"", path, b"\""].concat());
         self.findings.sees_main_file |= matches!(token.text, b"__BASE_FILE__" | b"__INCLUDE_LEVEL__");
+        self.findings.names_a_file |= matches!(token.text, b"__FILE__" | b"__BASE_FILE__");
         let (kind, text) = match token.text {
             b"__LINE__" => {
                 // Compilers disagree on which line of a long call it is, so all of them count.

@@ -135,6 +135,8 @@ pub struct Findings<'a> {
     pub questions: Vec<BString>,
     /// Something was used whose value depends on which file is the main one.
     pub sees_main_file: bool,
+    /// A file's path has become a string.
+    pub names_a_file: bool,
 }
 
 pub struct Preprocessor<'a> {
