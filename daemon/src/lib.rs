@@ -21,6 +21,8 @@ mod query;
 
 mod project;
 
+mod advice;
+
 mod run;
 
 mod inspect;

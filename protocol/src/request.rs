@@ -36,6 +36,10 @@ pub enum Command {
         options: BuildOptions,
     },
     Programs,
+    Lint,
+    Doctor,
+    /// Writes the page there.
+    Report(BString),
     /// Writes a pack of the results that the project has used.
     Export(BString),
     Show(Stage, BString),

@@ -6,7 +6,9 @@ use rbuild_tests::{Sandbox, debian};
 
 use crate::fixtures::{Units, scale};
 
-const LEVELS: [&str; 5] = ["-O0", "-O0 -g", "-O2", "-O2 -g", "-O1 -fsanitize=address"];
+const LEVELS: [&str; 4] = ["-O0", "-O0 -g", "-O2", "-O2 -g"];
+/// For GCC and for Clang, whose DWARF 5 has checksums that leave little to skip.
+const OWN_LEVELS: [&[&str]; 2] = [&["-O1 -fsanitize=address"], &["-O0 -gdwarf-4", "-O2 -gdwarf-4"]];
 
 struct Subject {
     package: &'static str,
@@ -125,10 +127,13 @@ fn mutate(text: &str, random: &mut Rng) -> String {
 /// Edits until `wanted` compiles have been skipped under each compiler and level, and gives the total.
 fn run(subject: &Subject, wanted: u64) -> u64 {
     let mut total = 0;
-    let configurations = subject.compilers.iter().flat_map(|compiler| LEVELS.map(|level| (compiler, level)));
+    let configurations = subject
+        .compilers
+        .iter()
+        .zip(OWN_LEVELS)
+        .flat_map(|(compiler, own)| LEVELS.iter().chain(own).map(move |level| (compiler, level)));
     for (seed, (compiler, level)) in (scale("TEST_SEED", 0)..).zip(configurations) {
-        let is_chosen = std::env::var("TEST_COMPILER").map_or(true, |chosen| chosen == *compiler);
-        if !is_chosen || compiler.starts_with("clang") && level.contains("sanitize") {
+        if std::env::var("TEST_COMPILER").is_ok_and(|chosen| chosen != *compiler) {
             continue;
         }
         let (sandbox, mut random) = (Sandbox::default(), Rng::with_seed(seed));
@@ -139,9 +144,9 @@ fn run(subject: &Subject, wanted: u64) -> u64 {
             subject.sources.iter().map(ToString::to_string).collect(),
         );
         units.sandbox.build();
-        // Clang's checksums leave little to skip under `-g`, so the number of edits is bounded too.
+        // Where little can be skipped, the number of edits is the bound.
         let (mut skipped, mut edits) = (0, 0);
-        while skipped < wanted && edits < 2 + wanted / 3 {
+        while skipped < wanted && edits < (2 + wanted / 3).min(20 + skipped) {
             let header = random.choice(subject.headers).unwrap();
             let before = units.sandbox.read(header);
             units.sandbox.write(header, mutate(&before, &mut random));

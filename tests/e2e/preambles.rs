@@ -77,6 +77,26 @@ fn a_warning_that_a_precompiled_header_would_forget_still_appears() {
 }
 
 #[test]
+fn a_precompiled_class_that_an_edit_completes_still_has_its_unused_field_reported() {
+    for (class, completion) in [
+        ("class A { int n; public: int get(); };", "int A::get() { return 7; }"),
+        ("class A { int n; friend int get(A&); };", "int get(A&) { return 7; }"),
+        (
+            "class A { int n; public: int get(); };\n#define GET int B::get() { return 7; }\nusing B = A;",
+            "GET",
+        ),
+    ] {
+        let units = units("clang++ -Wall", false);
+        units.sandbox.replace("src/base.h", "struct Base { int x; };", class);
+        units.sandbox.build();
+        units.sandbox.rbuild(&["stop"]).exits(0);
+        edit(&units, "src/a.cc", "+ 0", "+ 1");
+        assert!(edit(&units, "src/a.cc", "+ 1", "+ 2"), "{class}");
+        assert!(!edit(&units, "src/a.cc", "int a(", &format!("{completion}\nint a(")), "{class}");
+    }
+}
+
+#[test]
 fn a_warning_that_a_header_turns_off_stays_off_and_no_other() {
     let pragmas = "#pragma GCC diagnostic ignored \"-Wunused-variable\"\n#pragma GCC diagnostic push\n\
         #pragma GCC diagnostic ignored \"-Wunused-parameter\"\n#pragma GCC diagnostic pop\n";

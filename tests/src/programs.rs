@@ -21,6 +21,15 @@ pub fn own(name: &str) -> PathBuf {
         build
             .args(["build", "--quiet", "--workspace", "--bins"])
             .args((!cfg!(debug_assertions)).then_some("--release"));
+        // Build scripts watch these, and would run again.
+        for (name, _) in std::env::vars_os() {
+            if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                build.env_remove(name);
+            }
+        }
         assert!(
             build.current_dir(repository()).status().is_ok_and(|status| status.success()),
             "cargo build failed"

@@ -119,7 +119,12 @@ impl Server {
         for path in ["cache", "cache/first"] {
             let mut put = Command::new("curl");
             put.args("-sf --noproxy * -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD".split(' '));
-            put.args(["--user", &format!("{key}:{secret}"), "--data-binary", if path == "cache" { "" } else { "text" }]);
+            put.args([
+                "--user",
+                &format!("{key}:{secret}"),
+                "--data-binary",
+                if path == "cache" { "" } else { "text" },
+            ]);
             put.arg(format!("{}/{path}", server.address("http")));
             wait_until("SeaweedFS takes a write", || put.output().unwrap().status.success());
         }

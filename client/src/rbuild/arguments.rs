@@ -81,6 +81,16 @@ pub enum Verb {
         #[arg(required = true)]
         files: Vec<OsString>,
     },
+    /// Find One Definition Rule faults, and headers with no guard or with another's, in what has been built
+    Lint,
+    /// Say what keeps this project from going faster, and what would mend it
+    Doctor,
+    /// Write a page on where the last build's time went, and a trace for Perfetto beside it
+    Report {
+        /// [default: rbuild-report.html in the build directory]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
     /// Compare the outputs with those of the plain compiles, archives and links
     Verify { targets: Vec<OsString> },
     /// Run a compiler through the daemon, in ccache's place: CC="rbuild cc gcc"

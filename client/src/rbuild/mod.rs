@@ -57,12 +57,13 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
     let (built, existing) =
         (|| Work::enter(caller()?, options, true), || Work::enter(caller()?, options, false));
     let names = |names: &[OsString]| names.iter().map(path_bytes).collect::<Vec<_>>();
+    // Before the project is entered, which changes the current directory.
+    let place = |file: PathBuf| anyhow::Ok(path_bytes(options.start()?.join(file)));
     let summary = match command.unwrap_or(Verb::Repeatable(Repeated::Build { targets })) {
         Verb::Cc { words } => return launcher::run(&words),
         Verb::Status => return daemon::status(&caller()?, options.json),
         Verb::Stop => return daemon::stop(&caller()?),
         Verb::Cache(verb) => {
-            let place = |file: PathBuf| anyhow::Ok(path_bytes(options.start()?.join(file)));
             let in_daemon = |command| daemon::cache(&caller()?, command);
             match verb {
                 CacheVerb::Stats => in_daemon(CacheCommand::Stats { json: options.json })?,
@@ -93,6 +94,13 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
         Verb::Show { stage, file } => show::show(&mut built()?, stage.into(), &file)?,
         Verb::Why { file } => existing()?.ask(Command::Why(file.map(path_bytes)))?.0,
         Verb::Affected { files } => existing()?.ask(Command::Affected(names(&files)))?.0,
+        Verb::Lint => existing()?.ask(Command::Lint)?.0,
+        Verb::Doctor => built()?.ask(Command::Doctor)?.0,
+        Verb::Report { output } => {
+            let (page, mut work) = (output.map(place).transpose()?, existing()?);
+            let page = page.unwrap_or_else(|| path_bytes(work.project.directory.join("rbuild-report.html")));
+            work.ask(Command::Report(page))?.0
+        }
         Verb::Clean => {
             let mut work = existing()?;
             work.ask(Command::Tool {

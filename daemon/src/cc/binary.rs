@@ -13,17 +13,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::digest::{Digest, KeyBuilder};
 
-/// None for a name with C linkage.
-pub fn demangle(symbol: &str) -> Option<String> {
-    let name = symbol.split('@').next().filter(|name| name.starts_with("_Z"))?;
-    Some(
-        cpp_demangle::Symbol::new(name)
-            .ok()
-            .and_then(|symbol| symbol.demangle().ok())
-            .unwrap_or_else(|| name.to_owned()),
-    )
-}
-
 pub fn is_thin_archive(path: &Path) -> bool {
     let mut magic = [0; 8];
     std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()

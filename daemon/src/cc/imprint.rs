@@ -108,9 +108,7 @@ impl Inlets {
 
     pub fn reach(&self, preprocessor: &mut Preprocessor) -> Result<Reach> {
         let (mut reach, mut previous) = (Reach::Nothing, &b""[..]);
-        while let Some(output) =
-            preprocessor.plain_output().map_or_else(|| preprocessor.output(), |output| Ok(Some(output)))?
-        {
+        while let Some(output) = preprocessor.next_output()? {
             reach = reach.max(match output.token.text {
                 b"__builtin_FILE" | b"__builtin_source_location" => Reach::FileNames,
                 // `assert` only passes it on, and a search of the object finds that.

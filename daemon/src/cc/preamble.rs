@@ -72,7 +72,7 @@ pub struct Cut {
 pub struct Cutter<'a> {
     pub search: &'a SearchPath,
     pub open: &'a dyn Fn(&[u8]) -> Option<Arc<Source>>,
-    /// The headers that are being edited, which stay outside.
+    /// The headers that must stay outside, as those that are being edited do.
     pub edited: &'a [(u64, u64)],
 }
 
@@ -160,7 +160,7 @@ impl Cutter<'_> {
                                 && cut.heads.len() < DEEPEST
                                 && cut.heads.iter().all(|head| head.source.identity != found.source.identity)
                             {
-                                let is_guarded = has_guard(&found.source.lexed);
+                                let is_guarded = found.source.lexed.guard().is_some();
                                 cut.heads.push(Head {
                                     path: found.path.into(),
                                     source: found.source,
@@ -187,14 +187,6 @@ impl Cutter<'_> {
             }
         }
     }
-}
-
-fn has_guard(lexed: &Lexed) -> bool {
-    let mut first = lines(lexed);
-    let (Some(test), Some(definition)) = (first.next(), first.next()) else { return false };
-    let is_pair = lexed.words(test).next() == Some(b"ifndef")
-        && lexed.words(test).nth(1) == lexed.words(definition).nth(1);
-    is_pair && definition.directive == Directive::Define && test.jump + 1 == lexed.segments.len()
 }
 
 /// Whether a line of a depfile names the precompiled header's own text.

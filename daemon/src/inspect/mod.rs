@@ -1,8 +1,11 @@
 //! Answers to questions about a project. Nothing here builds.
 
 mod affected;
+mod doctor;
+mod lint;
 mod ninja;
 mod programs;
+mod report;
 mod show;
 mod why;
 
@@ -30,6 +33,13 @@ pub fn answer(
                 project.export(path.as_path()).map_err(|error| format!("cannot write {path}: {error}"))?;
             client.note(Level::Info, report)
         }
+        Command::Lint => {
+            let findings = lint::lint(project)?;
+            client.print(findings.text(project).as_bytes());
+            client.finish(Summary::with_code((findings.count() > 0).into()))
+        }
+        Command::Doctor => client.print(doctor::examine(project, context).as_bytes()),
+        Command::Report(page) => client.print(report::write(project, page.as_path())?.as_bytes()),
         Command::Programs => client.send(Reply::Programs(programs::list(project))),
         Command::Show(stage, file) => match show::show(project, context, stage, &file)? {
             Shown::Text(text) => client.print(text.as_bytes()),

@@ -106,7 +106,7 @@ fn symbols(object: &object::File, text: &mut String) {
                 _ if symbol.is_local() => "local",
                 _ => "defined",
             };
-            let (linkage, name) = crate::cc::binary::demangle(name)
+            let (linkage, name) = crate::cc::symbols::demangle(name)
                 .map_or_else(|| ("C", name.to_owned()), |name| ("C++", name));
             Some((state, name, linkage, symbol.size()))
         });

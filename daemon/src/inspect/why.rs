@@ -8,25 +8,22 @@ use rbuild_protocol::Context;
 use crate::graph::Action;
 use crate::project::Project;
 
+/// The actions of the last build that did any work.
+pub fn last_build(project: &Project) -> Vec<&Action> {
+    let build = |action: &Action| {
+        project.journal.get(action.id()).map(|record| record.build).filter(|&build| build > 0)
+    };
+    let actions = project.graph.actions.iter().filter(|action| !action.is_phony());
+    // Some commands, such as the check of CMake's globs, run in every build.
+    let last = actions.clone().filter(|action| !project.is_generator(action.id())).filter_map(build).max();
+    actions.filter(|action| last.is_some() && build(action) == last).collect()
+}
+
 pub fn explain(project: &Project, context: &Context, name: Option<&BString>) -> Result<String, String> {
     let recorded = |action: &&Action| project.journal.get(action.id());
     let actions = project.graph.actions.iter().filter(|action| !action.is_phony());
     let chosen: Vec<&Action> = match name {
-        None => {
-            // Some commands, such as the check of CMake's globs, run in every build.
-            let is_routine = |action: &Action| project.is_generator(action.id());
-            let last = actions
-                .clone()
-                .filter(|action| !is_routine(action))
-                .filter_map(|action| recorded(&action))
-                .map(|record| record.build)
-                .max();
-            actions
-                .filter(|action| {
-                    recorded(action).is_some_and(|record| record.build > 0 && Some(record.build) == last)
-                })
-                .collect()
-        }
+        None => last_build(project),
         Some(name) => {
             let files = project.spellings(context, name)?;
             let producers: Vec<&Action> = files

@@ -32,13 +32,13 @@ impl Project {
             .locate(&join(self.graph.scope_variable(ScopeId::default(), b"builddir"), log::NAME.as_bytes()))
     }
 
-    pub(super) fn read_ninja_log(&mut self) {
+    pub fn read_ninja_log(&mut self) {
         if self.log.read.is_none() {
             self.log.read = Some(Log::read(&self.ninja_log_path()));
         }
     }
 
-    pub(super) fn logged(&self, output: FileId) -> Option<Entry> {
+    pub fn logged(&self, output: FileId) -> Option<Entry> {
         self.log.read.as_ref()?.entries.get(self.db.paths.get(output).as_bstr()).copied()
     }
 

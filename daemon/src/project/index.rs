@@ -97,6 +97,11 @@ impl Project {
                 self.prepare_task(id);
             }
         }
+        self.task(id)
+    }
+
+    /// Of an action that has been prepared.
+    pub fn task(&self, id: ActionId) -> Option<Task> {
         self.index.states[id.0].task.filter(|_| !self.graph[id].is_phony())
     }
 

@@ -4,20 +4,22 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use std::thread::JoinHandle;
+
 use bstr::BString;
 use parking_lot::Mutex;
 use rbuild_protocol::{Context, DebugInfo, Job};
 use rustc_hash::FxHashSet;
 
 use super::Project;
-use super::skip::traits;
+use super::skip::{NotSkipped, traits};
 use crate::cc::binary::comparable;
-use crate::cc::compile::Setup;
+use crate::cc::private_fields::completed_late;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::now;
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Shape, Task, UnitShape};
-use crate::services::{Made, Order, Slot, Trial, Workers};
+use crate::services::{Made, Order, Slot, Trial, Workers, is_system_file};
 
 const MOST_BYTES: u64 = 2 << 30;
 /// Of the units that one build compiled because of an edit, the slowest so many get preambles.
@@ -36,6 +38,26 @@ pub struct Preamble {
     heads: Vec<(Option<FileId>, usize, u64)>,
     digest: Digest,
     made: Made,
+}
+
+pub enum NoPreamble {
+    Disabled,
+    NotSkipped(NotSkipped),
+    Depfile,
+    Flags,
+    DebugInfo,
+}
+
+impl std::fmt::Display for NoPreamble {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::Disabled => "RBUILD_DISABLE has `preamble`",
+            Self::NotSkipped(reason) => return reason.fmt(formatter),
+            Self::Depfile => "its depfile is kept, and would lack the preamble's headers",
+            Self::Flags => "it has -include, or flags for modules",
+            Self::DebugInfo => "a preamble would change its debug information",
+        })
+    }
 }
 
 struct Making {
@@ -67,35 +89,51 @@ pub struct Preambles {
     ordered: FxHashSet<Digest>,
 }
 
-fn warns_of_unused_fields(setup: &Setup) -> bool {
-    let groups = ["all", "most", "everything", "unused", "unused-private-field"].map(str::as_bytes);
-    setup.has_flag(|flag| {
-        flag.strip_prefix(b"-Werror=")
-            .or(flag.strip_prefix(b"-W"))
-            .is_some_and(|group| groups.contains(&group))
-    })
-}
-
 impl Project {
-    /// None if the unit can have no preamble, and else whether one would change its debug information.
-    fn tolerates_preamble(&self, task: Task, context: &Context) -> Option<(&UnitShape, bool)> {
-        let Shape::Unit(unit) = query::shape(&self.db, task) else { return None };
+    /// The unit, and whether a preamble would change its debug information.
+    fn tolerates_preamble(&self, task: Task, context: &Context) -> Result<(&UnitShape, bool), NoPreamble> {
+        let unit =
+            query::shape(&self.db, task).unit().ok_or(NoPreamble::NotSkipped(NotSkipped::NotPlainSource))?;
         let setup = unit.setup.setup(&self.db);
-        let writes_depfile = task.fields(&self.db).keeps_depfile && unit.outputs.len() > 1;
-        let is_barred = context.settings.disabled.preamble
-            || writes_depfile
-            || !unit.lists_all
-            || setup.forced_includes().next().is_some();
-        if is_barred
-            || setup.has_flag(|flag| flag.starts_with(b"-fmodule"))
-            || self.obstacle(task, unit).is_some()
-        {
-            return None;
-        }
         let traits = traits(setup, unit.tool(&self.db).is_clang());
         let is_equivalent = setup.has_debug_info() && (traits.is_clang || traits.optimises);
-        (!is_equivalent || context.settings.debug_info == DebugInfo::Equivalent)
-            .then_some((unit, is_equivalent))
+        Err(match self.obstacle(task, unit) {
+            _ if context.settings.disabled.preamble => NoPreamble::Disabled,
+            Some(obstacle) => NoPreamble::NotSkipped(obstacle),
+            _ if task.fields(&self.db).keeps_depfile && unit.outputs.len() > 1 || !unit.lists_all => {
+                NoPreamble::Depfile
+            }
+            _ if setup.forced_includes().next().is_some()
+                || setup.has_flag(|flag| flag.starts_with(b"-fmodule")) =>
+            {
+                NoPreamble::Flags
+            }
+            _ if is_equivalent && context.settings.debug_info == DebugInfo::Exact => NoPreamble::DebugInfo,
+            _ => return Ok((unit, is_equivalent)),
+        })
+    }
+
+    /// For as much of the unit's start as can be precompiled.
+    pub fn preamble_order(
+        &self,
+        task: Task,
+        context: &Context,
+        command: impl Fn(&Project, &UnitShape) -> Job,
+    ) -> Result<Order, NoPreamble> {
+        let ((unit, is_equivalent), db) = (self.tolerates_preamble(task, context)?, &self.db);
+        Ok(Order {
+            replay: self.replay(unit),
+            source: db.paths.get(unit.source),
+            language: unit.setup.setup(db).language,
+            command: command(self, unit),
+            environment: context.environment.clone(),
+            edited: Vec::new(),
+            most_directives: usize::MAX,
+            least_tokens: LEAST_TOKENS,
+            ignores_debug_info: is_equivalent,
+            keeps_classes_out: self.warns_of_unused_fields(unit),
+            needs_own_reference: unit.names_its_output,
+        })
     }
 
     fn lead(&self, unit: &UnitShape, file: FileId) -> &[u64] {
@@ -105,7 +143,8 @@ impl Project {
     /// What a unit has in common with others that could share its preamble: its setup, and each stretch
     /// of its leading directives.
     pub fn shareable_lead(&self, task: Task, context: &Context) -> Option<(Digest, &[u64])> {
-        let (unit, _) = self.tolerates_preamble(task, context).filter(|(unit, _)| !unit.names_its_output)?;
+        let (unit, _) =
+            self.tolerates_preamble(task, context).ok().filter(|(unit, _)| !unit.names_its_output)?;
         let (db, search) = (&self.db, query::search_path(&self.db, unit.setup));
         Some((unit.setup_digest(db), query::short_lead(db, search, db.file(unit.source))))
     }
@@ -126,12 +165,40 @@ impl Project {
         if self.preambles.ready.is_empty() || self.journal.get(id).is_some_and(|record| record.warned()) {
             return None;
         }
-        let (unit, _) = self.tolerates_preamble(task, context)?;
+        let (unit, _) = self.tolerates_preamble(task, context).ok()?;
         let fitting =
             self.preambles.ready.iter().enumerate().filter(|(_, preamble)| self.fits(preamble, unit));
         let (index, _) = fitting.max_by_key(|(_, preamble)| preamble.made.tokens)?;
         self.preambles.ready[index..].rotate_left(1);
         self.preambles.ready.last().cloned()
+    }
+
+    /// Starts to check, beside the compile, that the preamble hides no warning of an unused field.
+    pub fn vet_preamble(&self, task: Task, preamble: &Preamble) -> Option<JoinHandle<bool>> {
+        let db = &self.db;
+        let unit = query::shape(db, task).unit().filter(|unit| self.warns_of_unused_fields(unit))?;
+        let own = preamble.files.iter().filter(|&&file| !is_system_file(&db.paths.get(file)));
+        let own: FxHashSet<(u64, u64)> = own.filter_map(|&file| Some(db.stamp(file)?.identity())).collect();
+        let (replay, source, services) =
+            (self.replay(unit), db.paths.get(unit.source), self.services().clone());
+        (!own.is_empty()).then(|| {
+            std::thread::spawn(move || {
+                let open = replay.run(&services, &source, |preprocessor| {
+                    completed_late(preprocessor, |file| !own.contains(&file))
+                });
+                open.is_ok_and(|files| files.is_empty())
+            })
+        })
+    }
+
+    fn warns_of_unused_fields(&self, unit: &UnitShape) -> bool {
+        let groups = ["all", "most", "everything", "unused", "unused-private-field"].map(str::as_bytes);
+        let enables = |flag: &[u8]| {
+            flag.strip_prefix(b"-Werror=")
+                .or(flag.strip_prefix(b"-W"))
+                .is_some_and(|group| groups.contains(&group))
+        };
+        unit.tool(&self.db).is_clang() && unit.setup.setup(&self.db).has_flag(enables)
     }
 
     pub fn awaits_preamble(&self, task: Task, context: &Context) -> bool {
@@ -199,7 +266,7 @@ impl Project {
         shared: Option<(usize, Slot)>,
         command: impl Fn(&Project, &UnitShape) -> Job,
     ) -> bool {
-        let Some((unit, is_equivalent)) = self.tolerates_preamble(task, context) else { return false };
+        let Ok((unit, is_equivalent)) = self.tolerates_preamble(task, context) else { return false };
         let (db, lead) = (&self.db, self.lead(unit, unit.source));
         let (length, slot) = shared.map_or((lead.len(), None), |(length, slot)| (length, Some(slot)));
         let Some(&hash) = lead.get(length.wrapping_sub(1)) else { return false };
@@ -218,19 +285,9 @@ impl Project {
         if self.preambles.ordered.contains(&name) {
             return false;
         }
-        let order = Order {
-            replay: self.replay(unit),
-            source: db.paths.get(unit.source),
-            language: unit.setup.setup(db).language,
-            command: command(self, unit),
-            environment: context.environment.clone(),
-            edited: edited.iter().filter_map(|&file| Some(db.stamp(file)?.identity())).collect(),
-            most_directives: length,
-            least_tokens: LEAST_TOKENS,
-            ignores_debug_info: is_equivalent,
-            keeps_classes_out: unit.tool(db).is_clang() && warns_of_unused_fields(unit.setup.setup(db)),
-            needs_own_reference: unit.names_its_output,
-        };
+        let Ok(order) = self.preamble_order(task, context, command) else { return false };
+        let edited = edited.iter().filter_map(|&file| Some(db.stamp(file)?.identity())).collect();
+        let order = Order { edited, most_directives: length, ..order };
         let (is_cancelled, result) = <(Arc<AtomicBool>, Arc<Mutex<_>>)>::default();
         let shared = slot.as_ref().map(|_| (length, hash));
         self.preambles.making.push(Making {

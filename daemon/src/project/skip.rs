@@ -40,6 +40,7 @@ pub enum NotSkipped {
     /// It would have to be its own witness.
     OwnTokens,
     OwnChecksum,
+    Checksums,
 }
 
 impl fmt::Display for NotSkipped {
@@ -56,6 +57,9 @@ impl fmt::Display for NotSkipped {
             Self::OtherChange => formatter.write_str("more changed than the text of its files"),
             Self::OwnChecksum => {
                 formatter.write_str("Clang's debug information has a checksum of its source")
+            }
+            Self::Checksums => {
+                formatter.write_str("Clang's DWARF 5 has a checksum of each file that it describes")
             }
             Self::OwnTokens => formatter.write_str("the tokens of its own source changed"),
         }
@@ -116,7 +120,15 @@ impl Project {
         }
     }
 
-    pub(super) fn replay(&self, unit: &UnitShape) -> Replay {
+    /// What keeps most edits to the unit from being skipped, whatever they are.
+    pub fn standing_obstacle(&self, task: Task, unit: &UnitShape, context: &Context) -> Option<NotSkipped> {
+        let has_checksums =
+            traits(unit.setup.setup(&self.db), unit.tool(&self.db).is_clang()).checksums_files;
+        let disabled = context.settings.disabled.skip.then_some(NotSkipped::Disabled);
+        disabled.or(self.obstacle(task, unit)).or(has_checksums.then_some(NotSkipped::Checksums))
+    }
+
+    pub fn replay(&self, unit: &UnitShape) -> Replay {
         let (db, setup, tool) = (&self.db, unit.setup.setup(&self.db), unit.tool(&self.db));
         let key = |words: &[BString]| KeyBuilder::new("dialect").digest(tool.identity).list(words).finish();
         let mut words =

@@ -106,7 +106,7 @@ pub struct LinkShape {
     pub outputs: Box<[FileId]>,
     pub has_post_build: bool,
     pub(super) tool: Tool,
-    pub(super) inputs: Box<[FileId]>,
+    pub inputs: Box<[FileId]>,
     pub(super) named_files: Box<[FileId]>,
     /// The names after `-l`.
     wanted: Vec<BString>,

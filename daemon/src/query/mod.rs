@@ -6,6 +6,7 @@ mod file;
 mod include;
 mod leading;
 mod link;
+mod object;
 mod task;
 mod tokens;
 mod tool;
@@ -16,9 +17,10 @@ use file::digest;
 pub use include::{search_path, tested_names, traits};
 pub use leading::{files_digest, lead, short_lead};
 pub use link::{LinkShape, link_input};
+pub use object::{layouts, members};
 pub use task::{
     Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, spelled_source,
 };
 pub use tokens::has_same_tokens;
 pub use tool::{Identified, identify_early};
-pub use unit::{Earlier, UnitShape, complete_headers, found_headers};
+pub use unit::{Earlier, UnitShape, complete_headers, found_headers, included};

@@ -109,6 +109,10 @@ pub fn shape(db: &dyn Db, task: Task) -> Shape {
 }
 
 impl Shape {
+    pub fn unit(&self) -> Option<&UnitShape> {
+        if let Self::Unit(unit) = self { Some(unit) } else { None }
+    }
+
     pub fn linking_tools(&self) -> &[Tool] {
         match self {
             Self::Archive(archive) => &archive.tools,

@@ -298,6 +298,10 @@ fn add_computed(
     }
 }
 
+pub fn included<'db>(db: &'db dyn Db, unit: &UnitShape, file: FileId) -> &'db [FileId] {
+    &header(db, search_path(db, unit.setup), file).found
+}
+
 /// Every file to which an include in `files` leads, whether or not its branch was taken.
 pub fn found_headers(db: &dyn Db, unit: &UnitShape, files: &[FileId]) -> FxHashSet<FileId> {
     let search = search_path(db, unit.setup);

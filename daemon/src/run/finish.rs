@@ -154,14 +154,15 @@ impl Build {
         running: Running,
         exit: Exit,
     ) -> Result<(), PlanError> {
-        let Running { origin, snapshot, harvest, since, .. } = running;
+        let Running { origin, snapshot, mut harvest, since, .. } = running;
         let (task, mut output) = (flight.task, exit.output);
         if let Some(linked) = &flight.linked {
             output.splice(0..0, linked.output.iter().copied());
         }
         // What the user reads is always the plain command's.
+        let is_vetted = harvest.vetting.take().is_none_or(|vetting| vetting.join().unwrap_or(false));
         if harvest.preamble.is_some()
-            && (exit.code != 0 || !output.is_empty())
+            && (exit.code != 0 || !output.is_empty() || !is_vetted)
             && !(self.is_ahead && exit.code != 0)
         {
             self.enqueue(
@@ -180,6 +181,10 @@ impl Build {
             return Ok(());
         }
         if exit.code != 0 {
+            if flight.linked.is_none() {
+                let advice = crate::advice::on_link(project, task, &output);
+                output.extend(advice.bytes());
+            }
             self.fail(project, id, &flight, exit.code, output);
             return Ok(());
         }

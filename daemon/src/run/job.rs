@@ -34,6 +34,8 @@ pub struct Harvest {
     /// Holds the outputs of a compile that is done ahead of need.
     pub folder: Option<tempfile::TempDir>,
     pub preamble: Option<Arc<Preamble>>,
+    /// Says whether the preamble has hidden no warning, where one could.
+    pub vetting: Option<std::thread::JoinHandle<bool>>,
     /// Removed once they have been read.
     pub temporaries: Vec<PathBuf>,
 }

@@ -157,6 +157,8 @@ impl Build {
         };
         if !flight.must_be_plain {
             harvest.preamble = project.preamble_for(id, task, &self.context);
+            harvest.vetting =
+                harvest.preamble.as_ref().and_then(|preamble| project.vet_preamble(task, preamble));
             job.arguments.extend(harvest.preamble.iter().flat_map(|preamble| preamble.flags.clone()));
             // What a preamble gives is not uploaded.
             if !self.is_ahead && !self.context.settings.remote.uploads {

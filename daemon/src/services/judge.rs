@@ -10,7 +10,7 @@ use super::Services;
 use super::replay::{Replay, outline};
 use crate::cc::imprint::{Inlets, Reach};
 use crate::cc::outline::{Index, contexts, explain};
-use crate::cc::preprocess::{Findings, Preprocessor, Result, Source, Storage, mix};
+use crate::cc::preprocess::{Findings, Result, Source, Storage, mix};
 use crate::digest::Digest;
 
 type Identity = (u64, u64);
@@ -96,15 +96,9 @@ impl Case {
 
     /// Of a unit whose files have not been edited.
     pub fn reach(&self, services: &Services, inlets: &Inlets) -> Result<Reach> {
-        let open = |path: &[u8]| self.replay.open(services, path);
-        let source = self.replay.read_file(services, &self.source).ok_or("its source has gone")?;
-        self.replay.settle(services, |dialect, questions| {
-            let (storage, unit) =
-                (Storage::default(), self.replay.unit(dialect, &self.source, source.clone(), &open));
-            let mut preprocessor = Preprocessor::new(&unit, &storage)?;
-            let reach = inlets.reach(&mut preprocessor);
-            questions.append(&mut preprocessor.findings.questions);
-            if self.agrees_with(&preprocessor.findings) { reach } else { Err(MISREAD.into()) }
+        self.replay.run(services, &self.source, |preprocessor| {
+            let reach = inlets.reach(preprocessor)?;
+            if self.agrees_with(&preprocessor.findings) { Ok(reach) } else { Err(MISREAD.into()) }
         })
     }
 

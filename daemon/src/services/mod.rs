@@ -7,6 +7,7 @@ mod preamble;
 mod replay;
 mod slots;
 mod sources;
+mod survey;
 mod toolchains;
 mod workers;
 
@@ -20,6 +21,7 @@ pub use preamble::{Made, Order, Trial};
 pub use replay::{Disk, Replay};
 pub use slots::{Slot, Slots};
 pub use sources::{Sources, is_system_file};
+pub use survey::{Definition, survey};
 pub use toolchains::Toolchains;
 pub use workers::{Busy, Workers};
 

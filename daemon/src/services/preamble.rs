@@ -14,6 +14,7 @@ use crate::cc::binary::comparable;
 use crate::cc::compile::Language;
 use crate::cc::preamble::{Cut, Cutter, is_own_file};
 use crate::cc::preprocess::{Source, Storage};
+use crate::cc::private_fields::completed_late;
 use crate::cc::search::SearchPath;
 use crate::digest::Digest;
 use crate::frontend::depfile;
@@ -139,11 +140,27 @@ impl Order {
         })
     }
 
+    /// Why no cut is worth making, if none is.
+    pub fn doubt(&self, services: &Services) -> Option<String> {
+        self.choose_cut(services).err()
+    }
+
     /// The latest cut that is safe. If one is not, those after it seldom are.
     fn choose_cut(&self, services: &Services) -> Result<(Cut, Saving), String> {
         let open = |path: &[u8]| self.replay.open(services, path);
         let source = self.replay.read_file(services, &self.source).ok_or("its source has gone")?;
-        let mut cuts = Cutter { search: &self.replay.search, open: &open, edited: &self.edited }.cuts(
+        let mut outside = self.edited.clone();
+        // A header that is kept out can itself complete a class.
+        let mut has_more = self.keeps_classes_out;
+        while has_more {
+            let is_late = |file| file == source.identity || outside.contains(&file);
+            let more = self
+                .replay
+                .run(services, &self.source, |preprocessor| completed_late(preprocessor, is_late))?;
+            has_more = !more.is_empty();
+            outside.extend(more);
+        }
+        let mut cuts = Cutter { search: &self.replay.search, open: &open, edited: &outside }.cuts(
             &self.source,
             source,
             self.most_directives,
@@ -192,9 +209,6 @@ impl Order {
             let (saved_outline, mut end) = outline(&preamble, &storage, questions)?;
             if !saved_outline.ends_cleanly || !end.can_be_saved() {
                 return Err("its leading includes leave a pragma or a declaration open, or count or name the main file".into());
-            }
-            if self.keeps_classes_out && saved_outline.has_private_class {
-                return Err("Clang would not warn of an unused field in its leading includes".into());
             }
             end.go_on_with(&plain)?;
             let adds_nothing = end.output()?.is_none();

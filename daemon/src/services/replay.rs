@@ -151,6 +151,26 @@ impl Replay {
         }
     }
 
+    /// Replays the unit as its files are now.
+    pub fn run<T>(
+        &self,
+        services: &Services,
+        path: &[u8],
+        read: impl Fn(&mut Preprocessor) -> Result<T>,
+    ) -> Result<T> {
+        let (open, source) = (
+            |path: &[u8]| self.open(services, path),
+            self.read_file(services, path).ok_or("its source has gone")?,
+        );
+        self.settle(services, |dialect, questions| {
+            let (storage, unit) = (Storage::default(), self.unit(dialect, path, source.clone(), &open));
+            let mut preprocessor = Preprocessor::new(&unit, &storage)?;
+            let result = read(&mut preprocessor);
+            questions.append(&mut preprocessor.findings.questions);
+            result
+        })
+    }
+
     pub fn unit<'a>(
         &'a self,
         dialect: &'a Dialect,

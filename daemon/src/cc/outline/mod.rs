@@ -67,8 +67,6 @@ pub struct Outline<'a> {
     reads_positions: bool,
     /// The unit ends between items, outside any namespace.
     pub ends_cleanly: bool,
-    /// A class outside the system's headers may have private fields.
-    pub has_private_class: bool,
     pub token_count: usize,
 }
 
@@ -175,7 +173,6 @@ impl<'a> Builder<'a> {
 
     /// The plain member declarations of a class are items of their own, and the rest of it is one.
     fn class_or_item(&mut self, item: &[Output<'a>]) {
-        self.outline.has_private_class |= split::has_private_class(item);
         let Some(body) = split::class_body(item) else {
             self.item(item, true, None);
             return;

@@ -127,16 +127,6 @@ pub fn is_access(output: &Output) -> bool {
     matches!(output.token.text, b"public" | b"protected" | b"private")
 }
 
-pub fn has_private_class(item: &[Output]) -> bool {
-    let word = |index: usize| item[index].token.text;
-    (0..item.len()).any(|index| match word(index) {
-        b"class" if index == 0 || !matches!(word(index - 1), b"<" | b"," | b"enum") => {
-            (index..item.len()).any(|later| word(later) == b"{")
-        }
-        other => other == b"private",
-    })
-}
-
 /// The stretches of a class's body that each end a member, or an access label.
 pub fn members<'t, 'a>(mut body: &'t [Output<'a>]) -> impl Iterator<Item = &'t [Output<'a>]> {
     std::iter::from_fn(move || {

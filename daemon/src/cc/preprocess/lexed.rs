@@ -353,6 +353,17 @@ impl Lexed {
         self.lexemes[line.lexemes.clone()].iter().map(|lexeme| self.text(lexeme))
     }
 
+    /// The macro that guards all of the file, and the line that tests it.
+    pub fn guard(&self) -> Option<(&[u8], u32)> {
+        let [Segment::Line(test), Segment::Line(definition), ..] = &self.segments[..] else { return None };
+        let words: Vec<&[u8]> = self.words(test).filter(|word| !matches!(*word, b"(" | b")")).collect();
+        let ([b"ifndef", name] | [b"if", b"!", b"defined", name]) = words[..] else { return None };
+        let is_pair =
+            definition.directive == Directive::Define && self.words(definition).nth(1) == Some(name);
+        (is_pair && test.jump + 1 == self.segments.len())
+            .then(|| (name, self.lexemes[test.lexemes.start].line))
+    }
+
     /// A directive as one line of text.
     pub fn spell(&self, line: &Line) -> Vec<u8> {
         let words = self.lexemes[line.lexemes.clone()]

@@ -113,6 +113,16 @@ struct Frame<'a> {
     /// Where `#include_next` goes on.
     next_folder: Option<usize>,
     place: u64,
+    /// An index into [`Findings::inclusions`].
+    inclusion: usize,
+}
+
+pub struct Inclusion<'a> {
+    pub path: &'a [u8],
+    pub source: &'a Source,
+    pub is_system: bool,
+    /// The file and line of the directive.
+    pub from: (&'a [u8], u32),
 }
 
 struct Context<'a> {
@@ -125,6 +135,8 @@ struct Context<'a> {
 #[derive(Default)]
 pub struct Findings<'a> {
     pub read: Vec<(&'a [u8], &'a Source)>,
+    /// Each time that a file was opened.
+    pub inclusions: Vec<Inclusion<'a>>,
     /// Found by `__has_include`.
     pub tested: Vec<(u64, u64)>,
     /// Each directive and file, with all that decides whether the compiler complains of it.
@@ -243,7 +255,10 @@ impl<'a> Preprocessor<'a> {
             self.findings.read.push((path, source));
         }
         let checksum = if self.unit.checksums_files { name_hash(&source.digest.0) } else { 0 };
+        let from = (self.frames.last().map_or(path, |frame| frame.path), self.line);
+        self.findings.inclusions.push(Inclusion { path, source, is_system, from });
         self.frames.push(Frame {
+            inclusion: self.findings.inclusions.len() - 1,
             path,
             source,
             segment: 0,
@@ -322,6 +337,16 @@ impl<'a> Preprocessor<'a> {
             in_system_header,
             in_main_file: self.frames.len() == 1,
         })
+    }
+
+    #[inline(always)]
+    pub fn next_output(&mut self) -> Result<Option<Output<'a>>> {
+        self.plain_output().map_or_else(|| self.output(), |output| Ok(Some(output)))
+    }
+
+    /// The inclusion and the line that the last output came from.
+    pub fn position(&self) -> (usize, u32) {
+        (self.frames.last().map_or(0, |frame| frame.inclusion), self.line)
     }
 
     pub fn output(&mut self) -> Result<Option<Output<'a>>> {

@@ -1,0 +1,122 @@
+//! Says why a link has failed, and what would mend it.
+
+mod duplicate;
+mod undefined;
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+
+use crate::cc::entities::{Entity, entities, unexpanded};
+use crate::cc::preprocess::Lexed;
+use crate::cc::symbols::{Binding, Name, Symbol, complaints, demangle};
+use crate::graph::FileId;
+use crate::project::{Part, Project};
+use crate::query::{self, Shape, Task};
+
+/// A missing library gives hundreds, and the first few say it all.
+const MOST_NAMES: usize = 8;
+
+struct Failure<'a> {
+    project: &'a Project,
+    output: FileId,
+    parts: Vec<Part<'a>>,
+    /// Of all the project's units.
+    objects: Vec<FileId>,
+}
+
+fn readable(symbol: &Symbol) -> String {
+    demangle(&symbol.name).unwrap_or_else(|| symbol.name.to_string())
+}
+
+/// Lines to follow the linker's own.
+pub fn on_link(project: &mut Project, task: Task, printed: &[u8]) -> String {
+    let [undefined, duplicates] = complaints(printed);
+    if !matches!(query::shape(&project.db, task), Shape::Link(_))
+        || undefined.is_empty() && duplicates.is_empty()
+    {
+        return String::new();
+    }
+    let (tasks, project) = (project.tasks(), &*project);
+    let Shape::Link(link) = query::shape(&project.db, task) else { return String::new() };
+    let objects = tasks
+        .iter()
+        .filter_map(|&(_, task)| Some(query::shape(&project.db, task).unit()?.outputs[0]))
+        .collect();
+    let failure = Failure { project, output: link.outputs[0], parts: project.parts(link), objects };
+    let mut lines: Vec<String> =
+        undefined.iter().take(MOST_NAMES).filter_map(|name| failure.on_undefined(name)).collect();
+    lines.extend(duplicates.iter().take(MOST_NAMES).filter_map(|name| failure.on_duplicate(name)));
+    let mut said = rustc_hash::FxHashSet::default();
+    lines.iter().filter(|&line| said.insert(line)).map(|line| format!("[rbuild] {line}\n")).collect()
+}
+
+impl<'a> Failure<'a> {
+    /// The parts that have the symbol which the linker calls `reported`, each with it.
+    fn having(&self, reported: &str, binding: Binding) -> Vec<(&Part<'a>, &'a Symbol)> {
+        let name = Name::parse(reported);
+        let all = self.parts.iter().flat_map(|part| part.symbols.iter().map(move |symbol| (part, symbol)));
+        let candidates =
+            all.filter(|(_, symbol)| symbol.binding == binding && symbol.name.contains(name.stem()));
+        let mut found: Vec<_> = candidates
+            .filter(|(_, symbol)| {
+                *symbol.name == *reported || Name::of_symbol(&symbol.name).path == name.path
+            })
+            .collect();
+        // Demanglers spell some types differently, so the whole text decides only between overloads.
+        let letters =
+            |text: &str| text.replace(|letter: char| !letter.is_alphanumeric() && !"*&".contains(letter), "");
+        let is_exact = |(_, symbol): &(&Part, &Symbol)| letters(&readable(symbol)) == letters(reported);
+        if found.iter().any(is_exact) {
+            found.retain(is_exact);
+        }
+        found.sort_by_key(|(part, _)| !part.is_taken);
+        let first = found.first().map(|&(_, symbol)| &symbol.name);
+        found.retain(|(_, symbol)| Some(&symbol.name) == first);
+        found
+    }
+
+    /// The source of an object, or else its own name.
+    fn origin(&self, object: FileId) -> String {
+        self.project.show(self.project.unit_of(object).map_or(object, |unit| unit.source))
+    }
+
+    fn part_origin(&self, part: &Part) -> String {
+        part.object.map_or_else(
+            || format!("{}({})", self.project.show(part.input), part.member.as_bstr()),
+            |object| self.origin(object),
+        )
+    }
+
+    /// What `pick` makes of the first entity that it takes, in the files that spell `stem`. It is given the
+    /// entity's place.
+    fn search<T>(
+        &self,
+        files: &[FileId],
+        stem: &str,
+        pick: impl Fn(&Entity, String) -> Option<T>,
+    ) -> Option<T> {
+        files.iter().find_map(|&file| {
+            let text =
+                std::fs::read(self.project.db.absolute(file)).ok().filter(|text| text.contains_str(stem))?;
+            let (lexed, path): (_, Arc<[u8]>) = (Lexed::new(&text), self.project.db.paths.get(file));
+            let words = unexpanded(&lexed, &path);
+            entities(&words)
+                .iter()
+                .find_map(|entity| pick(entity, format!("{}:{}", path.as_bstr(), entity.place.line)))
+        })
+    }
+
+    /// Where in its unit's files the object's definition of `name` stands.
+    fn place(&self, object: FileId, name: &Name) -> String {
+        let defines =
+            |entity: &Entity, place| (entity.is_definition() && is_called(entity, name)).then_some(place);
+        self.search(&self.project.own_files(object), name.stem(), defines)
+            .unwrap_or_else(|| self.origin(object))
+    }
+}
+
+/// A using-directive or a macro can hide the outer part of a scope.
+fn is_called(entity: &Entity, name: &Name) -> bool {
+    name.path.ends_with(&entity.path)
+}

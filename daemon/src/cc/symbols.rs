@@ -1,0 +1,211 @@
+//! The symbols of objects, archives and shared libraries, and what their names say.
+
+use bstr::{BString, ByteSlice};
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectKind, ObjectSymbol, SymbolKind, SymbolScope};
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Binding {
+    Undefined,
+    Strong,
+    /// Inline functions and template instances, of which a linker keeps any one.
+    Weak,
+    Local,
+}
+
+#[derive(PartialEq, Eq)]
+pub struct Symbol {
+    pub name: Box<str>,
+    pub binding: Binding,
+    /// No shared library exports it.
+    pub is_hidden: bool,
+    pub is_function: bool,
+    pub size: u64,
+}
+
+/// An object, on its own or in an archive, or a shared library.
+#[derive(PartialEq, Eq)]
+pub struct Member {
+    /// Empty unless it is in an archive.
+    pub name: BString,
+    pub symbols: Vec<Symbol>,
+}
+
+impl Symbol {
+    pub fn is_offered(&self) -> bool {
+        matches!(self.binding, Binding::Strong | Binding::Weak)
+    }
+}
+
+fn of_object(bytes: &[u8]) -> Vec<Symbol> {
+    let Ok(file) = object::File::parse(bytes) else { return Vec::new() };
+    let all = if file.kind() == ObjectKind::Relocatable { file.symbols() } else { file.dynamic_symbols() };
+    let symbol = |symbol: object::Symbol| {
+        let binding = match () {
+            _ if matches!(symbol.kind(), SymbolKind::File | SymbolKind::Section) => return None,
+            _ if symbol.is_undefined() => (!symbol.is_weak()).then_some(Binding::Undefined)?,
+            _ if symbol.is_local() => Binding::Local,
+            _ if symbol.is_weak() || symbol.is_common() => Binding::Weak,
+            _ => Binding::Strong,
+        };
+        // An optimiser adds `.constprop.0` and the like to the name of a static function.
+        let name = symbol.name().ok()?.split('.').next().filter(|name| !name.is_empty())?;
+        let (is_hidden, is_function) =
+            (symbol.scope() == SymbolScope::Linkage, symbol.kind() == SymbolKind::Text);
+        Some(Symbol { name: name.into(), binding, is_hidden, is_function, size: symbol.size() })
+    };
+    all.filter_map(symbol).collect()
+}
+
+/// `beside` reads a member of a thin archive.
+pub fn members(bytes: &[u8], beside: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Vec<Member> {
+    let Ok(archive) = ArchiveFile::parse(bytes) else {
+        return vec![Member { name: BString::default(), symbols: of_object(bytes) }];
+    };
+    let read = |member: object::read::archive::ArchiveMember| Member {
+        name: member.name().into(),
+        symbols: match member.is_thin() {
+            true => of_object(&beside(member.name()).unwrap_or_default()),
+            false => of_object(member.data(bytes).unwrap_or_default()),
+        },
+    };
+    archive.members().map_while(Result::ok).map(read).collect()
+}
+
+/// None for a name with C linkage.
+pub fn demangle(symbol: &str) -> Option<String> {
+    let name = symbol.split('@').next().filter(|name| name.starts_with("_Z"))?;
+    let text = cpp_demangle::Symbol::new(name)
+        .ok()
+        .and_then(|symbol| symbol.demangle().ok())
+        .unwrap_or_else(|| name.to_owned());
+    let table = text.strip_prefix("{vtable(").and_then(|rest| rest.strip_suffix(")}"));
+    Some(table.map_or_else(|| text.clone(), |class| format!("vtable for {class}")))
+}
+
+/// A demangled name, in parts that every demangler spells alike.
+#[derive(PartialEq, Eq, Debug, Default)]
+pub struct Name {
+    /// Namespaces and classes, and then its own name, with no template arguments.
+    pub path: Vec<String>,
+    /// With the qualifiers after them, and no spaces. None for a variable, and for anything in C.
+    pub parameters: Option<String>,
+    pub is_template: bool,
+    /// It is the virtual table or type information of the class at `path`.
+    pub is_table: bool,
+    /// Where the text has the class that holds it, if that is a template's instance.
+    pub instance: Option<std::ops::Range<usize>>,
+}
+
+impl Name {
+    pub fn parse(text: &str) -> Self {
+        let table =
+            ["vtable for ", "typeinfo for ", "VTT for "].iter().find_map(|prefix| text.strip_prefix(prefix));
+        let (mut name, mut part, mut depth) =
+            (Self { is_table: table.is_some(), ..Self::default() }, String::new(), 0usize);
+        let (mut rest, mut start) = (table.unwrap_or(text), 0);
+        while let Some(letter) = rest.chars().next() {
+            let mut length = letter.len_utf8();
+            match letter {
+                '(' if rest.starts_with("(anonymous namespace)::") => {
+                    length = "(anonymous namespace)::".len()
+                }
+                '(' if part == "operator" && rest.starts_with("()") => {
+                    part += "()";
+                    length = 2;
+                }
+                '(' if depth == 0 => {
+                    name.parameters = Some(rest.replace(' ', "").replace("(void)", "()"));
+                    break;
+                }
+                '[' if rest.starts_with("[abi:") => length = rest.find(']').map_or(1, |end| end + 1),
+                _ if depth == 0
+                    && part.strip_prefix("operator").is_some_and(|sign| {
+                        !sign.starts_with(|next: char| next.is_alphanumeric() || next == '_')
+                    }) =>
+                {
+                    part.push(letter)
+                }
+                '<' => (depth, name.is_template) = (depth + 1, true),
+                '>' => depth = depth.saturating_sub(1),
+                _ if depth > 0 => {}
+                ':' => {
+                    let end = text.len() - rest.len();
+                    name.instance = name.instance.or(text[..end].ends_with('>').then_some(start..end));
+                    name.path.extend((!part.is_empty()).then(|| std::mem::take(&mut part)));
+                }
+                // What came before is a template's return type.
+                ' ' => {
+                    (name.path, part, name.instance, start) =
+                        (Vec::new(), String::new(), None, text.len() - rest.len() + 1)
+                }
+                _ => part.push(letter),
+            }
+            rest = &rest[length..];
+        }
+        name.path.push(part.replace(' ', ""));
+        name
+    }
+
+    pub fn of_symbol(symbol: &str) -> Self {
+        Self::parse(demangle(symbol).as_deref().unwrap_or(symbol))
+    }
+
+    pub fn last(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
+    pub fn scope(&self) -> &[String] {
+        &self.path[..self.path.len() - 1]
+    }
+
+    /// A part that any symbol of this name has in its mangled form.
+    pub fn stem(&self) -> &str {
+        self.path
+            .iter()
+            .rfind(|part| !part.starts_with("operator"))
+            .map_or("", |part| part.trim_start_matches('~'))
+    }
+}
+
+/// The names in a linker's complaints: those that are undefined, and those that are defined twice.
+pub fn complaints(output: &[u8]) -> [Vec<String>; 2] {
+    const MARKS: [&[&str]; 2] = [
+        &["undefined reference to `", "undefined symbol: ", "undefined hidden symbol: "],
+        &["multiple definition of `", "duplicate symbol: "],
+    ];
+    MARKS.map(|marks| {
+        let mut names: Vec<String> = Vec::new();
+        for line in output.to_str_lossy().lines() {
+            let Some((_, rest)) = marks.iter().find_map(|mark| line.split_once(mark)) else { continue };
+            // GNU ld closes a quote after the name, and mold puts files before it.
+            let name = rest.split('\'').next().unwrap_or(rest).rsplit(": ").next().unwrap_or(rest).trim();
+            names.extend((!names.iter().rev().take(64).any(|known| known == name)).then(|| name.to_owned()));
+        }
+        names
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_cut_into_its_parts() {
+        for (text, path, parameters) in [
+            ("plain", "plain", None),
+            (
+                "a::B<std::pair<int, void (*)(int)> >::size[abi:cxx11](int) const",
+                "a B size",
+                Some("(int)const"),
+            ),
+            ("std::vector<int> a::twice<int>(int)", "a twice", Some("(int)")),
+            ("a::(anonymous namespace)::operator<<(A const&, int)", "a operator<<", Some("(Aconst&,int)")),
+            ("A::operator()()", "A operator()", Some("()")),
+            ("vtable for a::B", "a B", None),
+        ] {
+            let name = Name::parse(text);
+            assert_eq!((&*name.path.join(" "), name.parameters.as_deref()), (path, parameters));
+        }
+    }
+}
