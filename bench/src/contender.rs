@@ -103,6 +103,15 @@ impl Contender {
         self.sandbox.shell("rm -rf ../cache ../ccache && sync");
     }
 
+    /// `field` is a line of the daemon's `status` in `/proc`.
+    pub fn megabytes(&self, field: &str) -> u64 {
+        let status = self.daemon_file("status").expect("the daemon is running");
+        let kilobytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?[1..].trim().strip_suffix(" kB")?.parse::<u64>().ok());
+        kilobytes.unwrap() * 1024 / 1_000_000
+    }
+
     pub fn daemon_file(&self, name: &str) -> Option<String> {
         let pid = (self.tool == Tool::Rbuild).then(|| self.sandbox.status()["pid"].as_u64())??;
         fs::read_to_string(format!("/proc/{pid}/{name}")).ok()

@@ -2,6 +2,7 @@
 
 mod contender;
 mod edits;
+mod endurance;
 mod generated;
 mod projects;
 mod race;
@@ -46,6 +47,10 @@ enum Scenario {
     Replay,
     /// A fresh checkout with an empty local cache and no daemon, from an HTTP cache that another has filled
     Remote,
+    /// The daemon's memory over 5,000 edits and 1,000 throwaway build directories
+    Endurance,
+    /// Time and memory at --units units, and at ten times as many
+    Scale,
     /// A CMake configure with 100 checks
     Configure,
     /// Loading a 50 MB manifest
@@ -121,6 +126,8 @@ fn main() {
             Scenario::EditHeader => edits::header(&options),
             Scenario::OnSave => edits::on_save(&options),
             Scenario::Replay => replay::run(&options),
+            Scenario::Endurance => endurance::memory(&options),
+            Scenario::Scale => endurance::scale(&options),
             Scenario::Remote => remote::run(&options),
             Scenario::Configure => stand_in::configure(&options),
             Scenario::Manifest => stand_in::manifest(&options),

@@ -34,16 +34,8 @@ pub fn large_noop(options: &Options) {
         &race(&contenders, options.rounds * 3, |contender, _| contender.build()),
         Some(50.0),
     );
-    for status in contenders.iter().filter_map(|contender| contender.daemon_file("status")) {
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-        remark(
-            "the daemon's peak memory",
-            &label,
-            &format!("{} MB (target: under {MOST_MEGABYTES})", peak.unwrap() * 1024 / 1_000_000),
-        );
-    }
+    let peak = contenders.last().expect("rbuild is the last").megabytes("VmHWM");
+    remark("the daemon's peak memory", &label, &format!("{peak} MB (target: under {MOST_MEGABYTES})"));
     let restarted = race(&contenders, options.rounds, |contender, _| {
         contender.sandbox.rbuild(&["stop"]).exits(0);
         contender.build()

@@ -11,6 +11,8 @@ use rbuild_protocol::settings::Preferences;
 use rbuild_protocol::system;
 use rustix::process::{Resource, Rlimit};
 
+const LEAST_FILES: u64 = 256;
+
 const HELP: &str = "\
 The rbuild daemon. Clients start it themselves; run it by hand only to watch it.
 
@@ -66,6 +68,11 @@ fn run() -> Result<()> {
     rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
     let most_files = rustix::process::getrlimit(Resource::Nofile).maximum;
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
+
+    // The client then starts a private one, and leaves no such daemon to later clients.
+    if private.is_none() && most_files.is_some_and(|most| most < LEAST_FILES) {
+        bail!("a shared daemon needs {LEAST_FILES} file descriptors; raise `ulimit -Hn`");
+    }
 
     let is_started_by_client = detach || private.is_some();
     let residence = match private {

@@ -106,3 +106,13 @@ fn the_cache_can_be_ruled_out() {
     sandbox.set("RBUILD_DISABLE", "cache");
     assert_eq!(sandbox.build(), Counts { compiled: 1, linked: 1, ..Counts::NOTHING });
 }
+
+#[test]
+fn a_result_whose_blob_has_been_evicted_is_a_miss_and_leaves_no_half() {
+    let sandbox = crate::fixtures::printing("gcc", "-g -gsplit-dwarf", "#define VALUE 1", &[]);
+    sandbox.build();
+    sandbox.wait_until_idle();
+    sandbox.shell("for blob in ../cache/v1/objects/*/*; do if cmp -s $blob main.c.dwo; then rm $blob; fi; done; mv main.c.dwo kept; rm main.c.o");
+    assert_eq!(sandbox.build().compiled, 1);
+    sandbox.shell("cmp kept main.c.dwo");
+}

@@ -157,3 +157,47 @@ fn a_child_that_keeps_the_pipe_does_not_hold_the_build() {
     sandbox.write("go", "");
     wait_until("the child has ended", || sandbox.path("ended").exists());
 }
+
+#[test]
+fn deep_folders_and_a_variable_that_is_not_utf8_do_no_harm() {
+    let mut sandbox = cmake_project();
+    let deep = sandbox.top.join("deep/".repeat(40));
+    std::fs::create_dir_all(&deep).unwrap();
+    sandbox.set("RBUILD_CACHE_DIR", deep.join("cache").display());
+    sandbox.set("XDG_RUNTIME_DIR", deep.display());
+    sandbox.shell(&format!(
+        "ODD=$(printf '\\377') {} -C build",
+        rbuild_tests::programs::own("rbuild").display()
+    ));
+    assert!(sandbox.status()["pid"].is_u64());
+    sandbox.assert_plain();
+}
+
+#[test]
+fn it_keeps_nothing_of_the_client_that_started_it() {
+    let sandbox = cmake_project();
+    let rbuild = rbuild_tests::programs::own("rbuild").display().to_string();
+    // `cat` ends only if the daemon has closed the pipe, in both of its places.
+    sandbox.shell(&format!("mkdir ../first && (flock 8 && TMPDIR=$PWD/../first {rbuild} -C build 9>&1) 8>lock | cat && flock -n lock true && rmdir ../first"));
+    let daemon = sandbox.status()["pid"].to_string();
+    assert_eq!(sandbox.shell(&format!("readlink /proc/{daemon}/cwd")), "/\n");
+    sandbox.replace("include/shape.h", "3", "4");
+    sandbox.build();
+    sandbox.assert_plain();
+}
+
+#[test]
+fn programs_can_be_run_as_soon_as_they_are_restored() {
+    let sandbox = Sandbox::with(&[("main.c", "int main(void) { return 0; }")]);
+    let rules = "rule cc\n  command = gcc -c $in -o $out\nrule link\n  command = gcc $in -o $out\nrule run\n  command = ./$in && touch $out\nbuild main.o: cc main.c\n";
+    let programs: String = (0..12)
+        .map(|number| format!("build app{number}: link main.o\nbuild ran{number}: run app{number}\n"))
+        .collect();
+    sandbox.write("build.ninja", format!("{rules}{programs}"));
+    sandbox.build();
+    for _ in 0..10 {
+        sandbox.shell("rm app* ran*");
+        let counts = sandbox.rbuild(&["--json", "-j8"]).exits(0).counts();
+        assert_eq!((counts.restored, counts.ran), (12, 12));
+    }
+}

@@ -2,12 +2,17 @@
 //! `TEST_FUZZ_ROUNDS` makes the run longer.
 
 use fastrand::Rng;
+use rbuild_daemon::cc::entities::{entities, unexpanded};
 use rbuild_daemon::cc::outline::{Index, Outline, Traits, explain};
 use rbuild_daemon::cc::preprocess::{Dialect, Preprocessor, Source, Storage, Unit};
 use rbuild_daemon::cc::search::SearchPath;
+use rbuild_daemon::cc::symbols::Name;
 use rbuild_daemon::cc::{command, lexer, preamble, scan, shell};
+use rbuild_daemon::digest::Digest;
 use rbuild_daemon::frontend::{depfile, ninja};
-use rbuild_daemon::graph::Paths;
+use rbuild_daemon::graph::{FileId, Paths};
+use rbuild_daemon::store::Store;
+use rbuild_daemon::store::journal::{Journal, Notebook, Notes};
 use rbuild_protocol::{Report, Request, codec, frame};
 
 use crate::fixtures::scale;
@@ -135,4 +140,87 @@ fn protocol_frames() {
             codec::decode::<Report>(input).is_ok()
         });
     assert!(accepted > 10);
+}
+
+/// Mutates what is under the checksums, which would otherwise turn every input away.
+fn reseal(body: &[u8]) -> Vec<u8> {
+    [&(body.len() as u32 + 16).to_le_bytes()[..], &Digest::of(body).0[..16], body].concat()
+}
+
+fn bodies(mut records: &[u8]) -> Vec<&[u8]> {
+    std::iter::from_fn(|| {
+        let (length, rest) = records.split_first_chunk()?;
+        let record;
+        (record, records) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        record.get(16..)
+    })
+    .collect()
+}
+
+const NUMBERS: &str = "\0 \u{1} \u{2} \u{fd}\u{fd}\u{fd}\u{fd}\u{fd}";
+
+#[test]
+fn journals() {
+    struct Forgetful;
+    impl Notebook for Forgetful {
+        fn notes(&self, _: FileId, _: Digest) -> Notes {
+            Notes::default()
+        }
+        fn recall(&self, _: Digest, notes: Notes) {
+            notes.scan.inspect(|scan| _ = scan.includes().count());
+        }
+    }
+    let sandbox = crate::fixtures::printing("gcc", "", "#define VALUE 1", &[]);
+    sandbox.rbuild(&["main.c.o"]).exits(0);
+    let journal = std::fs::read(sandbox.path(".rbuild/journal")).unwrap();
+    let (header, batches) = journal.split_at("rbuild journal 1\n".len());
+    let accepted = fuzz(&bodies(batches)[..1], NUMBERS, |_, input| {
+        sandbox.write("fuzzed/journal", [header, &reseal(input)].concat());
+        let paths = Paths::default();
+        let mut journal = Journal::load(&sandbox.path("fuzzed"), &paths, &Forgetful);
+        journal.compact(&paths, &Forgetful);
+        journal.records().count() > 0
+    });
+    assert!(accepted > 10);
+}
+
+#[test]
+fn packs() {
+    let sandbox = crate::fixtures::printing("gcc", "", "#define VALUE 1", &[]);
+    sandbox.rbuild(&["main.c.o"]).exits(0);
+    sandbox.rbuild(&["cache", "export", "pack"]).exits(0);
+    let (pack, store) = (std::fs::read(sandbox.path("pack")).unwrap(), Store::open(&sandbox.path("fuzzed")));
+    let (header, frame) = pack.split_at("rbuild pack 1\n".len());
+    let stream = zstd::decode_all(frame).unwrap();
+    // A blob's item and its bytes, then the compile's item and the end.
+    let blob = bodies(&stream)[0];
+    let object = std::fs::read(sandbox.path("main.c.o")).unwrap();
+    let rest = bodies(&stream[reseal(blob).len() + object.len()..]);
+    let accepted = fuzz(&[blob, rest[0], frame], NUMBERS, |seed, input| {
+        let items =
+            [reseal(input), if seed == blob { object.clone() } else { Vec::new() }, reseal(rest[1])].concat();
+        let frame = if seed == frame { input.to_vec() } else { zstd::encode_all(&items[..], -5).unwrap() };
+        store.import(&[header, &frame].concat()[..]).is_ok()
+    });
+    assert!(accepted > 10);
+    assert_eq!(sandbox.shell("ls fuzzed"), "v1\n");
+}
+
+#[test]
+fn entities_and_the_names_of_symbols() {
+    let seeds: [&[u8]; 2] = [
+        b"namespace a::b { template <class T> struct C : D<T> { public: C() : x{1} {} virtual ~C(); static int n; }; bool operator<(A, B) {} }",
+        b"std::vector<int> a::(anonymous namespace)::B<int>::operator()[abi:cxx11](int) const",
+    ];
+    let accepted =
+        fuzz(&seeds, "{ } ( ) [ ] ; , : :: = < > ~ operator ~class~ ~namespace~ \" \u{e9}", |_, input| {
+            let (text, source) = (String::from_utf8_lossy(input), Source::of_text(input));
+            let name = Name::parse(&text);
+            let _ = (name.stem(), name.scope(), name.instance.clone().map(|range| &text[range]));
+            entities(&unexpanded(&source.lexed, b""))
+                .iter()
+                .fold(0, |hash, entity| hash | entity.overload() | 1)
+                != 0
+        });
+    assert!(accepted > 1000);
 }

@@ -143,7 +143,7 @@ fn modules_are_tracked_and_ordinary_scanned_units_stay_cached() {
     );
     sandbox.write("plain.cc", "int plain;\n");
     sandbox.shell(&format!(
-        "{} -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA -DCMAKE_CXX_COMPILER=clang++-16",
+        "{} -G Ninja -B build -DCMAKE_MAKE_PROGRAM=$NINJA -DCMAKE_CXX_COMPILER=clang++-19",
         recent("cmake").display()
     ));
     assert_prints(&sandbox, "1");

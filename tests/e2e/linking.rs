@@ -107,3 +107,12 @@ fn two_build_directories_share_the_default_job_slots() {
     ));
     assert!(sandbox.read("counts").lines().all(|count| count.parse::<usize>().unwrap() <= jobs + 1));
 }
+
+#[test]
+fn a_member_that_is_removed_leaves_its_archive() {
+    let sandbox = crate::fixtures::cmake_project();
+    sandbox.build();
+    sandbox.replace("CMakeLists.txt", " other.c", "");
+    sandbox.build();
+    assert_eq!(sandbox.shell("ar t build/libshapes.a"), "area.c.o\n");
+}

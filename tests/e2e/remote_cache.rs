@@ -220,3 +220,10 @@ fn a_bad_setting_is_named_and_not_repeated() {
     ]);
     assert!(!sandbox.rbuild(&[]).exits(2).says("line 2").err.contains("hunter2"));
 }
+
+#[test]
+fn a_project_cannot_name_a_remote() {
+    let sandbox = crate::fixtures::example();
+    sandbox.write("rbuild.toml", format!("remote-cache = \"file:///\"\n{}", sandbox.read("rbuild.toml")));
+    sandbox.rbuild(&[]).exits(1).says("remote-cache");
+}

@@ -121,6 +121,23 @@ fn a_name_that_only_pasting_makes_is_used() {
 }
 
 #[test]
+fn a_literal_whose_suffix_is_pasted_on_uses_its_operator() {
+    let header = "#define LENGTH(text) text##_length\ninline int operator\"\"_length(const char*, unsigned long size) { return size; }\n";
+    let sandbox = rbuild_tests::Sandbox::with(&[
+        ("h.h", header),
+        ("a.cc", "#include \"h.h\"\nint a = LENGTH(\"abc\");\n"),
+    ]);
+    let units = crate::fixtures::Units::new(sandbox, "g++".into(), vec!["a.cc".into()]);
+    units.sandbox.build();
+    for (old, new, result) in
+        [("#define", "\n#define", "unaffected"), ("return size", "return size + 1", "ran")]
+    {
+        units.sandbox.replace("h.h", old, new);
+        assert_eq!(units.build_and_compare(false, new), [result]);
+    }
+}
+
+#[test]
 fn a_new_include_of_unused_declarations_is_skipped_and_then_tracked() {
     let units = three_units("gcc", HEADER, BODIES);
     units.sandbox.write("more.h", "int more(void);\n");

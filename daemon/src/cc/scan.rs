@@ -20,7 +20,7 @@ pub enum Role {
 pub struct Include<'a> {
     pub name: &'a [u8],
     pub angled: bool,
-    /// The search starts after the folder in which this file was found.
+    /// The search starts after the folder in which this file was found, or has folders of its own as `#embed` does.
     pub next: bool,
     pub role: Role,
 }
@@ -186,7 +186,7 @@ impl Scanner {
             name if is_include(name) => {
                 let role = if self.shallowest_include.is_none() { Role::Leading } else { Role::Include };
                 self.shallowest_include.get_or_insert(self.depth);
-                if !self.add(operands, name == b"include_next", role) {
+                if !self.add(operands, matches!(name, b"include_next" | b"embed"), role) {
                     self.scan.traits |= Traits::COMPUTED_INCLUDE;
                 }
             }
@@ -201,7 +201,9 @@ impl Scanner {
             if pair[1].text != b"(" || !(is_test || in_condition && pair[0].kind == Kind::Name) {
                 continue;
             }
-            if !self.add(operand, name == b"__has_include_next", Role::Test) && is_test {
+            if !self.add(operand, matches!(name, b"__has_include_next" | b"__has_embed"), Role::Test)
+                && is_test
+            {
                 let is_one_name = operand.get(1).is_some_and(|token| token.text == b")");
                 self.scan.traits |= if is_one_name { Traits::COMPUTED_TEST } else { Traits::UNKNOWABLE };
             }

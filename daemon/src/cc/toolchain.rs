@@ -180,6 +180,23 @@ impl Findings<'_> {
         }
     }
 
+    /// The file, and whatever files its words name: more of its kind, a plugin, or a list.
+    fn configuration(&mut self, file: &[u8]) {
+        const MOST_EVIDENCE: usize = 200;
+        self.part(file);
+        let text = std::fs::read(self.absolute(file).as_path()).unwrap_or_default();
+        for word in text.split(|byte| byte.is_ascii_whitespace() || b"=,\"'".contains(byte)) {
+            let (name, is_nested) = word.strip_prefix(b"@").map_or((word, false), |name| (name, true));
+            let name = name.strip_prefix(b"<CFGDIR>/").unwrap_or(name);
+            for place in [join(split(file).0, name), name.to_vec()] {
+                if self.toolchain.evidence.len() < MOST_EVIDENCE && self.absolute(&place).as_path().is_file()
+                {
+                    if is_nested { self.configuration(&place) } else { self.part(&place) }
+                }
+            }
+        }
+    }
+
     /// What the driver says under `-v`, whatever it was asked to do.
     fn driver_line(&mut self, line: &[u8]) {
         let version = |marker| {
@@ -196,7 +213,7 @@ impl Findings<'_> {
             line.strip_prefix(b"Reading specs from ").or(line.strip_prefix(b"Configuration file: "))
         {
             self.toolchain.reads_configuration = true;
-            self.part(file);
+            self.configuration(file);
         } else if let Some(installation) = line.strip_prefix(b"Selected GCC installation: ") {
             // Clang moves to a newer GCC's headers as soon as one is installed.
             self.witness(split(installation).0);

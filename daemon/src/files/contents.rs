@@ -6,6 +6,7 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use rustix::io::Errno;
 
 use super::{Kind, Stamp, now};
 use crate::digest::Digest;
@@ -22,6 +23,15 @@ pub struct Opened {
     pub file: File,
     pub stamp: Stamp,
     pub digest: Digest,
+}
+
+/// A query would remember a file as unreadable though only the machine was short of something. So that ends
+/// the workspace, with a panic whose message the client gets.
+pub fn unless_short<T>(path: &Path, result: io::Result<T>) -> Option<T> {
+    let is_shortage = |error: &io::Error| {
+        matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    };
+    result.inspect_err(|error| assert!(!is_shortage(error), "cannot read {}: {error}", path.display())).ok()
 }
 
 impl Contents {
@@ -50,7 +60,7 @@ impl Contents {
             return stamp.digest();
         }
         let started = now();
-        let Ok(opened) = Self::read(path) else { return stamp.digest() };
+        let Some(opened) = unless_short(path, Self::read(path)) else { return stamp.digest() };
         if !opened.stamp.is_racy(started) {
             self.remember(opened.stamp, opened.digest);
         }

@@ -25,7 +25,7 @@ struct Folder {
 
 pub struct Coverage {
     root: Vec<u8>,
-    watcher: Watcher,
+    pub watcher: Watcher,
     folders: Vec<Folder>,
     by_spelling: FxHashMap<Box<[u8]>, FolderId>,
     /// Real paths, with the folders that resolve to each, and with those that pass through each.

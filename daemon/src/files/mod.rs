@@ -9,7 +9,7 @@ mod tracker;
 mod watcher;
 
 pub use checkout::{Checkout, PerRoot};
-pub use contents::{Contents, HASH_LIMIT, Opened};
+pub use contents::{Contents, HASH_LIMIT, Opened, unless_short};
 pub use owner::Owner;
 pub use stamp::{Kind, Stamp, now};
 pub use tracker::{Change, Tracker};

@@ -3,8 +3,12 @@
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, fchown, lchown};
 use std::path::Path;
+
+use walkdir::WalkDir;
+
+use super::Stamp;
 
 #[derive(Clone, Copy)]
 pub struct Owner {
@@ -46,6 +50,28 @@ impl Owner {
             .set_permissions(Permissions::from_mode(if executable { 0o777 } else { 0o666 } & !self.umask));
         if let Some((user, group)) = self.user_and_group {
             let _ = fchown(file, Some(user), Some(group));
+        }
+    }
+
+    /// Gives the directory's owner what root's commands have made in it since `time`, but for `spared`.
+    pub fn take_back(&self, directory: &Path, time: i64, spared: Option<&Path>) {
+        const SETS_USER_OR_GROUP: u32 = 0o6000;
+        let Some((user, group)) = self.user_and_group else { return };
+        for entry in WalkDir::new(directory)
+            .same_file_system(true)
+            .into_iter()
+            .filter_entry(|entry| Some(entry.path()) != spared)
+            .flatten()
+        {
+            let is_plain = |file: &fs::Metadata| {
+                file.is_dir() || file.nlink() == 1 && file.mode() & SETS_USER_OR_GROUP == 0
+            };
+            if entry
+                .metadata()
+                .is_ok_and(|file| file.uid() == 0 && is_plain(&file) && Stamp::from(&file).is_racy(time))
+            {
+                let _ = lchown(entry.path(), Some(user), Some(group));
+            }
         }
     }
 

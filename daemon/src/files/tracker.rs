@@ -58,6 +58,10 @@ impl Tracker {
         self.coverage.is_some()
     }
 
+    pub fn is_short_of_watches(&self) -> bool {
+        self.coverage.as_ref().is_some_and(|coverage| coverage.watcher.is_at_limit)
+    }
+
     /// Files observed so far stay polled until their next `stat`, which follows their watch.
     pub fn watch_with(&mut self, watcher: Watcher, paths: &Paths) {
         let coverage = self.coverage.insert(Coverage::new(&self.root, watcher));

@@ -31,6 +31,7 @@ pub struct Watcher {
     shared: Arc<(Mutex<Inbox>, Condvar)>,
     cookies: TempDir,
     barriers: u64,
+    pub is_at_limit: bool,
     mounts: system::Mounts,
 }
 
@@ -45,12 +46,16 @@ impl Watcher {
         let config = Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
         let mut inner = RecommendedWatcher::new(move |event| handler.handle(event), config)?;
         inner.watch(cookies.path(), RecursiveMode::NonRecursive)?;
-        Ok(Self { inner, shared, cookies, barriers: 0, mounts: system::Mounts::watch()? })
+        Ok(Self { inner, shared, cookies, barriers: 0, is_at_limit: false, mounts: system::Mounts::watch()? })
     }
 
     /// False if changes in the folder may go unreported.
     pub fn watch(&mut self, folder: &Path) -> bool {
-        system::reports_every_change(folder) && self.inner.watch(folder, RecursiveMode::NonRecursive).is_ok()
+        let watch = || self.inner.watch(folder, RecursiveMode::NonRecursive);
+        let result = system::reports_every_change(folder).then(watch);
+        self.is_at_limit |=
+            matches!(result, Some(Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })));
+        result.is_some_and(|result| result.is_ok())
     }
 
     pub fn unwatch(&mut self, folder: &Path) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use bstr::ByteSlice;
 use rbuild_protocol::Context;
 
 use crate::cc::command::{NotCached, Recognised};
@@ -169,10 +170,11 @@ pub fn examine(project: &mut Project, context: &Context) -> String {
             while preprocessor.next_output()?.is_some() {}
             Ok(())
         };
+        let general = |doubt: String| doubt.replacen(&*path.to_str_lossy(), "its source", 1);
         let doubted = |doubt| {
             hindrance(
-                format!("only edits of comments are judged, since {doubt}"),
-                "include that header in fewer units",
+                format!("only edits of comments are judged, since {}", general(doubt)),
+                "keep that out of the headers that many units read",
             )
         };
         let skip = skip.clone().or_else(|| replay.run(services, path, read_through).err().map(doubted));
@@ -180,7 +182,7 @@ pub fn examine(project: &mut Project, context: &Context) -> String {
             skip,
             order.as_ref().map_or_else(
                 |held| Some(held.clone()),
-                |order| order.doubt(services).map(|doubt| hindrance(doubt, "")),
+                |order| order.doubt(services).map(|doubt| hindrance(general(doubt), "")),
             ),
         )
     });

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Project;
 use crate::digest::Digest;
-use crate::files::{Stamp, now};
+use crate::files::{Kind, Stamp, now};
 use crate::frontend::ninja::{self, MANIFEST_LIMIT, dyndep};
 use crate::frontend::toml;
 use crate::graph::{Action, ActionId, FileId};
@@ -64,6 +64,11 @@ impl Project {
     pub(super) fn read_manifest(&self, file: FileId) -> Result<Vec<u8>, String> {
         if self.db.stamp(file).is_some_and(|stamp| stamp.size > MANIFEST_LIMIT) {
             return Err(format!("it is over the limit of {} GiB", MANIFEST_LIMIT >> 30));
+        }
+        if self.db.stamp(file).is_some_and(|stamp| stamp.kind == Kind::Special)
+            && *self.db.paths.get(file) != *b"/dev/null"
+        {
+            return Err("it is no regular file".into());
         }
         std::fs::read(self.db.absolute(file)).map_err(|error| reason(&error))
     }

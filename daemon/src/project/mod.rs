@@ -66,6 +66,8 @@ pub struct Project {
     log: history::NinjaLog,
     /// A file has changed that any action may depend on.
     doubts_all: bool,
+    lacks_watcher: bool,
+    has_warned_of_watches: bool,
     builds: u32,
     wake: Wake,
 }
@@ -97,6 +99,8 @@ impl Project {
             index: Default::default(),
             log: Default::default(),
             doubts_all: false,
+            lacks_watcher: false,
+            has_warned_of_watches: false,
         }
     }
 
@@ -155,9 +159,19 @@ impl Project {
         let is_wanted =
             self.services().is_resident && !self.is_throwaway() && !self.db.tracker.borrow().is_watching();
         // Without a watcher every file is polled, which is slower and as right.
-        if is_wanted && let Ok(watcher) = Watcher::start(&self.services().scratch, self.wake.clone()) {
-            self.db.tracker.get_mut().watch_with(watcher, &self.db.paths);
+        match is_wanted.then(|| Watcher::start(&self.services().scratch, self.wake.clone())) {
+            Some(Ok(watcher)) => self.db.tracker.get_mut().watch_with(watcher, &self.db.paths),
+            Some(Err(_)) => self.lacks_watcher = true,
+            None => {}
         }
+    }
+
+    /// Once for a workspace.
+    pub fn take_watch_warning(&mut self) -> Option<String> {
+        let is_short = self.lacks_watcher || self.db.tracker.borrow().is_short_of_watches();
+        (is_short && !std::mem::replace(&mut self.has_warned_of_watches, true)).then(|| {
+            "not every folder can be watched, so builds look at each file; raise fs.inotify.max_user_watches, max_user_instances or `ulimit -n`".into()
+        })
     }
 
     /// Call after commands have run: they may have written anything, and the user may have too.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Db, Interest};
 use crate::cc::scan::Scan;
 use crate::digest::Digest;
-use crate::files::{HASH_LIMIT, Kind, Stamp};
+use crate::files::{HASH_LIMIT, Kind, Stamp, unless_short};
 use crate::graph::FileId;
 
 #[salsa::input]
@@ -29,21 +29,21 @@ pub fn digest(db: &dyn Db, file: File) -> Digest {
 #[salsa::tracked]
 pub fn scan(db: &dyn Db, file: File) -> Arc<Scan> {
     let (this, digest) = (db.this(), digest(db, file));
-    this.services.sources.known_scan(digest).unwrap_or_else(|| {
-        // The file may be written between the two reads, and its next stamp must then undo this answer.
-        match file.stamp(db) {
-            Some(stamp) if stamp.kind == Kind::File && stamp.size <= HASH_LIMIT => {
-                this.services.scan(&this.absolute(file.id(db))).1
-            }
-            _ => Arc::default(),
+    // The file may be written between the two reads, and its next stamp must then undo this answer.
+    let stamp = file.stamp(db);
+    this.services.sources.known_scan(digest).unwrap_or_else(|| match stamp {
+        Some(stamp) if stamp.kind == Kind::File && stamp.size <= HASH_LIMIT => {
+            this.services.scan(&this.absolute(file.id(db))).1
         }
+        _ => Arc::default(),
     })
 }
 
 pub fn read(db: &dyn Db, file: File) -> Option<Vec<u8>> {
     let is_readable =
         file.stamp(db).is_some_and(|stamp| stamp.kind == Kind::File && stamp.size <= HASH_LIMIT);
-    is_readable.then(|| std::fs::read(db.this().absolute(file.id(db))).ok())?
+    let path = db.this().absolute(file.id(db));
+    is_readable.then(|| unless_short(&path, std::fs::read(&path)))?
 }
 
 /// What is at a place where a tool looks.

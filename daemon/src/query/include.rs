@@ -50,6 +50,7 @@ pub fn search_path(db: &dyn Db, input: SetupInput) -> Search {
             .chain(listed(own_variable))
             .chain(built_in)
             .chain(setup.folders("-idirafter"))
+            .chain(setup.folders("--embed-dir="))
             .collect(),
         |folder| probe(db, this.id(folder)).and_then(|_| this.locate(folder).canonicalize().ok()),
     );

@@ -16,6 +16,7 @@ use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
 use super::sharing::Sharing;
 use super::skipping::Witnesses;
+use crate::files::now;
 use crate::graph::paths::canonical;
 use crate::graph::{ActionId, FileId};
 use crate::project::{Cause, Decision, Project};
@@ -56,6 +57,7 @@ pub struct Build {
     pub(super) inquiries: FxHashMap<ActionId, AbortHandle>,
     pub(super) away: FxHashMap<ActionId, Away>,
     pub(super) has_raced: bool,
+    pub(super) has_run_jobs: bool,
     pub(super) witnesses: Witnesses,
     pub(super) sharing: Sharing,
     /// Nobody has asked for this build.
@@ -91,6 +93,7 @@ impl Build {
             inquiries: FxHashMap::default(),
             away: FxHashMap::default(),
             has_raced: false,
+            has_run_jobs: false,
             witnesses: Witnesses::default(),
             sharing: Sharing::default(),
             is_ahead: false,
@@ -305,6 +308,14 @@ impl Build {
             let cluster = project.services().remotes.cluster(&self.context);
             cluster.inspect(|cluster| cluster.health.complain("finished no compile before this machine did"));
         }
+        if self.has_run_jobs && !project.is_launcher && self.context.environment.get("SUDO_UID").is_some() {
+            let staged = self.context.environment.get("DESTDIR").map(|folder| project.db.locate(folder));
+            project.owner.take_back(
+                &project.db.locate(b""),
+                now() - self.since.elapsed().as_nanos() as i64,
+                staged.as_deref(),
+            );
+        }
         let remote_faults = (!self.is_ahead).then(|| project.services().remotes.take_warnings());
         let faults = project
             .flush()
@@ -312,6 +323,7 @@ impl Build {
             .map(|error| error.to_string())
             .into_iter()
             .chain(project.services().store.take_fault())
+            .chain((!self.is_ahead).then(|| project.take_watch_warning()).flatten())
             .chain(remote_faults.into_iter().flatten());
         faults.for_each(|fault| self.client.note(Level::Warning, fault));
         self.client.finish(self.summary);

@@ -64,13 +64,23 @@ impl Client {
     }
 }
 
+static LAST_PANIC: parking_lot::Mutex<String> = parking_lot::Mutex::new(String::new());
+
+/// The daemon has no terminal, so the clients that a panic fails are told of it.
+pub fn pass_on_panics() {
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let place = panic.location().map(|place| format!(" (at {place})")).unwrap_or_default();
+        *LAST_PANIC.lock() = format!("{}{place}", panic.payload_as_str().unwrap_or("an internal error"));
+        print(panic);
+    }));
+}
+
 impl Drop for Client {
     fn drop(&mut self) {
         if !self.is_finished() {
-            self.fail(
-                Level::Error,
-                "rbuildd met an internal error in this build directory; the next build starts afresh",
-            );
+            let cause = LAST_PANIC.lock().clone();
+            self.fail(Level::Error, format!("rbuildd could not go on in this build directory, and the next build starts afresh: {cause}"));
         }
     }
 }

@@ -174,6 +174,7 @@ impl Build {
         let key = query::key(&project.db, task).digest;
         self.queue.enter(pool);
         self.jobs.insert(slot.job, id);
+        self.has_run_jobs = true;
         claims.insert(id, (self.client.id, Some(slot.job)));
         self.client.send(Reply::Run { id: slot.job, job });
         let running = Running {

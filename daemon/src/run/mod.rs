@@ -18,6 +18,6 @@ mod skipping;
 mod verify;
 
 pub use build::{Build, Claims};
-pub use channel::{Client, ClientId, Done, Mailbox};
+pub use channel::{Client, ClientId, Done, Mailbox, pass_on_panics};
 pub use job::bare_compiler;
 pub use verify::Verification;

@@ -52,6 +52,7 @@ impl Server {
 /// Serves until it is told to stop, is idle for too long, or is of no more use. `on_ready` is called
 /// once clients can connect.
 pub fn serve(residence: Residence, preferences: &Preferences, on_ready: impl FnOnce()) -> Result<()> {
+    crate::run::pass_on_panics();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(Workers::cores().max(4))

@@ -93,3 +93,67 @@ impl Registry {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rbuild_protocol::settings::Preferences;
+    use rbuild_protocol::{Command, Context, Reply, path_bytes};
+
+    use super::*;
+    use crate::graph::{ActionId, Paths};
+    use crate::run::{Client, ClientId, pass_on_panics};
+
+    /// No input is known that makes the daemon panic, so this stands in for a worker that has.
+    #[test]
+    fn a_panic_fails_its_workspaces_requests_and_spares_the_others() {
+        pass_on_panics();
+        let (top, runtime) =
+            (tempfile::tempdir().unwrap(), tokio::runtime::Builder::new_current_thread().build().unwrap());
+        let services =
+            Services::new(&top.path().join("cache"), top.path().into(), false, runtime.handle().clone());
+        let registry = Registry::new(services.clone());
+        let ask = |name: &str, command| {
+            let (folder, (sender, replies)) = (top.path().join(name), tokio::sync::mpsc::unbounded_channel());
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| std::fs::write(folder.join("build.ninja"), ""))
+                .unwrap();
+            let (started_in, environment, parents) = Default::default();
+            let (directory, manifest, settings) =
+                (path_bytes(folder), "build.ninja".into(), Preferences::load().unwrap().settings);
+            let context = Context {
+                directory: directory.clone(),
+                started_in,
+                manifest,
+                profile: None,
+                environment,
+                umask: 0,
+                settings,
+                parents,
+                process: 0,
+            };
+            let client = Client::new(ClientId(1), sender, services.workers.busy());
+            (
+                registry
+                    .send(&(directory, false), Message::Request(client, Box::new(context), command))
+                    .unwrap(),
+                replies,
+            )
+        };
+        let ((doomed, mut replies), (_, mut spared)) =
+            (ask("one", Command::AwaitEdit(0)), ask("two", Command::AwaitEdit(0)));
+        let panic = catch_unwind(|| panic!("the cause"));
+        doomed.send(Message::Worker(ClientId(1), ActionId(Paths::default().intern(b"")), panic)).unwrap();
+        assert!(
+            matches!(replies.blocking_recv(), Some(Reply::Note { text, .. }) if text.to_string().contains("the cause"))
+        );
+        assert!(matches!(replies.blocking_recv(), Some(Reply::Done(summary)) if summary.code == 1));
+        while registry.directories().len() > 1 {
+            std::thread::yield_now();
+        }
+        for name in ["one", "two"] {
+            assert!(matches!(ask(name, Command::Why(None)).1.blocking_recv(), Some(Reply::Text(_))));
+        }
+        assert!(spared.try_recv().is_err());
+        registry.stop_all();
+    }
+}

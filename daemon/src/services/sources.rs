@@ -10,6 +10,7 @@ use super::Services;
 use crate::cc::preprocess::Lexed;
 use crate::cc::scan::{Scan, scan};
 use crate::digest::Digest;
+use crate::files::unless_short;
 use crate::store::Shelf;
 
 const MOST_SCANS: usize = 1_000_000;
@@ -100,7 +101,7 @@ impl Services {
 
     /// Scans the file, and keeps its text for judging later edits. Gives the digest of what it read.
     pub fn scan(self: &Arc<Self>, path: &Path) -> (Digest, Arc<Scan>) {
-        let text = std::fs::read(path).unwrap_or_default();
+        let text = unless_short(path, std::fs::read(path)).unwrap_or_default();
         let (digest, scan) = (Digest::of(&text), Arc::new(scan(&text)));
         self.sources.remember_scan(digest, scan.clone());
         if !is_system_file(&rbuild_protocol::path_bytes(path)) {

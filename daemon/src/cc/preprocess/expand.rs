@@ -266,7 +266,14 @@ impl<'a> Preprocessor<'a> {
                 return self.doubt("too many tokens");
             }
             let has_right = out.len() > start;
-            if has_right && pastes && has_left {
+            if has_right
+                && pastes
+                && has_left
+                && (out[start - 1].kind, out[start].kind) == (Kind::String, Kind::Name)
+            {
+                // The lexer too keeps a literal's suffix apart, so that its name counts as used.
+                out[start] = Token { follows_space: false, is_painted: true, ..out[start] };
+            } else if has_right && pastes && has_left {
                 let right = out.remove(start);
                 out[start - 1] = self.paste(out[start - 1], right)?;
             } else if has_right {

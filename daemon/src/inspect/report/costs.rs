@@ -6,12 +6,14 @@ use std::collections::VecDeque;
 use object::{Object, ObjectSection, ReadCache};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::shorten;
 use crate::cc::symbols::{Binding, Name, demangle};
 use crate::graph::{ActionId, FileId};
 use crate::project::Project;
 use crate::query::{self, Shape, Task};
 
 const MOST_ROWS: usize = 40;
+const STRING: &str = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
 
 pub struct Header {
     pub name: String,
@@ -52,7 +54,7 @@ fn chain(project: &Project, object: FileId, header: FileId) -> Option<Vec<String
     let upward: Vec<FileId> =
         std::iter::successors(Some(header), |file| includers.get(file).copied().unwrap_or(Some(unit.source)))
             .collect();
-    Some(upward.into_iter().rev().map(|file| project.show(file)).collect())
+    Some(upward.into_iter().rev().map(|file| shorten(project, &project.show(file))).collect())
 }
 
 fn objects(project: &Project, tasks: &[(ActionId, Task)]) -> Vec<(FileId, u64)> {
@@ -76,7 +78,7 @@ pub fn headers(project: &Project, tasks: &[(ActionId, Task)]) -> Vec<Header> {
     let mut ranked: Vec<_> = readers.into_iter().collect();
     ranked.sort_by_key(|&(header, (cost, ..))| (Reverse(cost), header));
     let row = |(header, (cost, units, (_, object)))| Header {
-        name: project.show(header),
+        name: shorten(project, &project.show(header)),
         units,
         cost,
         chain: chain(project, object, header).unwrap_or_default(),
@@ -115,7 +117,11 @@ pub fn templates(project: &Project, tasks: &[(ActionId, Task)]) -> Vec<Template>
     }
     let mut ranked: Vec<Template> = instances
         .into_iter()
-        .map(|(name, (units, repeated_bytes))| Template { name, units, repeated_bytes })
+        .map(|(name, (units, repeated_bytes))| Template {
+            name: name.replace(STRING, "std::string"),
+            units,
+            repeated_bytes,
+        })
         .collect();
     ranked
         .sort_by(|one, other| other.repeated_bytes.cmp(&one.repeated_bytes).then(one.name.cmp(&other.name)));

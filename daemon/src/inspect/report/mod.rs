@@ -7,9 +7,11 @@ mod timeline;
 use std::fmt::Write;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use costs::{Header, Program, Template};
 use timeline::Step;
 
+use crate::cc::command::file_name;
 use crate::project::Project;
 
 struct Report {
@@ -26,6 +28,11 @@ fn duration(milliseconds: u64) -> String {
     } else {
         format!("{:.1} s", milliseconds as f64 / 1e3)
     }
+}
+
+/// Leaves out the checkout's own path.
+fn shorten(project: &Project, text: &str) -> String {
+    text.replace(&format!("{}/", project.db.checkout.project()), "")
 }
 
 fn size(bytes: u64) -> String {
@@ -99,7 +106,11 @@ pub fn write(project: &mut Project, page: &Path) -> Result<String, String> {
         return Err("nothing has been built here yet; run `rbuild` first".into());
     }
     let report = Report {
-        directory: project.db.root.to_string(),
+        directory: format!(
+            "{}, in {}",
+            file_name(project.db.checkout.project()).as_bstr(),
+            shorten(project, &project.db.root.to_string())
+        ),
         steps,
         headers: costs::headers(project, &tasks),
         templates: costs::templates(project, &tasks),

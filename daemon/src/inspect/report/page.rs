@@ -19,7 +19,7 @@ svg { width: 100%; display: block } text { fill: currentColor; font-size: 12px }
 rect { fill: #4c84c4 } rect.critical { fill: #d9622b } rect:hover { opacity: .6 }";
 
 const LANE_HEIGHT: usize = 20;
-const FIRST_ROWS: usize = 6;
+const FIRST_ROWS: usize = 4;
 
 fn timeline(report: &Report) -> Markup {
     let share = |time: u64| format!("{:.3}%", time as f64 * 100.0 / report.elapsed().max(1) as f64);
@@ -97,7 +97,7 @@ pub fn render(report: &Report) -> String {
                 h2 { "Timeline" }
                 (timeline(report))
                 h2 { "Critical path" }
-                p { "The longest chain of steps that wait for one another, orange above. No number of cores makes the build shorter." }
+                p { "The longest chain of steps that wait for one another, orange above. More cores cannot make the build shorter than this." }
                 (step_table(report.critical_path()))
                 h2 { "What was done, and why" }
                 @for (deed, steps) in &deeds { details { summary { (deed) ": " (steps.len()) } (step_table(steps.iter().copied())) } }

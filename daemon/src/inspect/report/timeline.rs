@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use rustc_hash::FxHashMap;
 
+use super::shorten;
 use crate::graph::{ActionId, FileId};
 use crate::inspect::why::last_build;
 use crate::project::Project;
@@ -62,10 +63,12 @@ pub fn steps(project: &mut Project) -> Vec<Step> {
             .logged(id.0)
             .filter(|_| !record.failed)
             .map_or((0, 0), |entry| (entry.start.min(entry.end), entry.end));
+        // The log's end is after the outputs were hashed, when the next job has begun.
+        let end = end.min(start + u64::from(record.milliseconds));
         Some(Step {
             id,
-            name: project.show(id.0),
-            story: record.story.to_string(),
+            name: shorten(project, &project.show(id.0)),
+            story: shorten(project, &record.story),
             start,
             end,
             lane: 0,
