@@ -19,8 +19,22 @@ pub enum Tool {
     Rbuild,
 }
 
+/// How rbuild is called.
+#[derive(Clone, Copy, PartialEq, Debug, ValueEnum)]
+pub enum Way {
+    /// `rbuild`, with its daemon running
+    Rbuild,
+    /// `rbuild-ninja`, with its daemon running
+    RbuildNinja,
+    /// `rbuild --no-daemon`
+    NoDaemon,
+    /// `rbuild`, after `rbuild stop`
+    ColdDaemon,
+}
+
 pub struct Contender {
     pub tool: Tool,
+    pub way: Way,
     pub sandbox: Sandbox,
     pub targets: Vec<String>,
 }
@@ -45,7 +59,7 @@ impl Options {
         let contender = |&tool: &Tool| {
             let mut sandbox = Sandbox::at(&folder.join((tool as u8).to_string()));
             sandbox.set("RBUILD_DEBUG_INFO", if self.equivalent { "equivalent" } else { "exact" });
-            Contender { tool, sandbox, targets: Vec::new() }
+            Contender { tool, way: self.way, sandbox, targets: Vec::new() }
         };
         self.peers.iter().chain(&[Tool::Rbuild]).map(contender).collect()
     }
@@ -71,12 +85,21 @@ impl Contender {
     }
 
     pub fn program(&self) -> PathBuf {
-        if self.tool == Tool::Rbuild { own("rbuild") } else { recent("ninja") }
+        match (self.tool, self.way) {
+            (Tool::Rbuild, Way::RbuildNinja) => own("rbuild-ninja"),
+            (Tool::Rbuild, _) => own("rbuild"),
+            _ => recent("ninja"),
+        }
     }
 
     pub fn build_command(&self, targets: &[String]) -> Command {
         let mut command = self.sandbox.command(self.program());
         command.args(["-C", "build"]).args(targets);
+        match (self.tool, self.way) {
+            (Tool::Rbuild, Way::NoDaemon) => _ = command.arg("--no-daemon"),
+            (Tool::Rbuild, Way::ColdDaemon) => _ = self.sandbox.rbuild(&["stop"]).exits(0),
+            _ => {}
+        }
         command
     }
 

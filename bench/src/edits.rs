@@ -42,7 +42,10 @@ fn append(header: &str, text: &str) -> String {
 pub fn comment(options: &Options) {
     for project in options.projects(WITH_HOT_HEADERS) {
         let original = project.original(project.most_included);
-        let reworded = |number| original.replacen("Copyright", &format!("Copyright {number}"), 1);
+        let reworded = |number| match original.contains("Copyright") {
+            true => original.replacen("Copyright", &format!("Copyright {number}"), 1),
+            false => format!("{original}// {number}\n"),
+        };
         let times =
             race_edits(&project.built(options), options, project.most_included, reworded, Contender::build);
         report("edited comment", &project.label(options), &times, Some(10.0));

@@ -15,7 +15,7 @@ mod toml;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
-use contender::Tool;
+use contender::{Tool, Way};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Scenario {
@@ -55,6 +55,8 @@ enum Scenario {
     Configure,
     /// Loading a 50 MB manifest
     Manifest,
+    /// Ninja's tools, and a dry run
+    Tools,
     /// A cache hit through `rbuild cc` and through ccache
     Launcher,
     /// An rbuild.toml project of 10,000 files: the wait for its first compile, and a no-op
@@ -72,6 +74,8 @@ pub struct Options {
     peers: Vec<Tool>,
     #[arg(long, default_value_t = 7)]
     rounds: usize,
+    #[arg(long, default_value = "rbuild")]
+    way: Way,
     /// A CMake build type
     #[arg(long, default_value = "Debug")]
     build_type: String,
@@ -131,6 +135,7 @@ fn main() {
             Scenario::Remote => remote::run(&options),
             Scenario::Configure => stand_in::configure(&options),
             Scenario::Manifest => stand_in::manifest(&options),
+            Scenario::Tools => stand_in::tools(&options),
             Scenario::Toml => toml::run(&options),
             Scenario::Launcher => stand_in::launcher(&options),
         }

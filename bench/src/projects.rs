@@ -72,6 +72,27 @@ const PROJECTS: &[Project] = &[
         most_included: "absl/base/config.h",
     },
     Project {
+        package: "c-ares",
+        targets: &[],
+        source: "src/lib/ares_process.c",
+        header: "src/lib/ares_data.h",
+        most_included: "include/ares.h",
+    },
+    Project {
+        package: "brotli",
+        targets: &[],
+        source: "c/enc/encode.c",
+        header: "c/dec/huffman.h",
+        most_included: "c/include/brotli/types.h",
+    },
+    Project {
+        package: "yaml-cpp",
+        targets: &[],
+        source: "src/emitter.cpp",
+        header: "src/scanscalar.h",
+        most_included: "include/yaml-cpp/mark.h",
+    },
+    Project {
         package: "spdlog",
         targets: &[],
         source: "example/example.cpp",

@@ -7,7 +7,7 @@ use rbuild_tests::programs::recent;
 use rbuild_tests::servers::{Server, delayed};
 
 use crate::Options;
-use crate::contender::{Contender, Tool, time};
+use crate::contender::{Contender, Tool, Way};
 use crate::race::{race, report};
 
 fn checkouts(options: &Options, name: &str) -> Vec<Contender> {
@@ -20,7 +20,6 @@ fn checkouts(options: &Options, name: &str) -> Vec<Contender> {
         contender.sandbox.set("CCACHE_BASEDIR", contender.sandbox.path("").display());
         // ccache is faster if it does not fill its local cache too.
         contender.sandbox.set("CCACHE_REMOTE_ONLY", true);
-        contender.targets.extend((contender.tool == Tool::Rbuild).then(|| "--no-daemon".into()));
     }
     contenders
 }
@@ -35,7 +34,7 @@ fn point_at(contenders: &mut [Contender], port: u16, mode: &str) {
 
 fn job(contender: &Contender, _: usize) -> f64 {
     contender.forget_everything();
-    time(&mut contender.build_command(&contender.targets))
+    contender.build()
 }
 
 fn assert_compiled_nothing(contender: &Contender) {
@@ -57,7 +56,12 @@ fn assert_compiled_nothing(contender: &Contender) {
 }
 
 pub fn run(options: &Options) {
-    let options = Options { peers: vec![Tool::Ccache], build_type: "Release".into(), ..options.clone() };
+    let options = Options {
+        peers: vec![Tool::Ccache],
+        build_type: "Release".into(),
+        way: Way::NoDaemon,
+        ..options.clone()
+    };
     let (server, mut writers, mut readers) = (
         Server::nginx("", false),
         checkouts(&options, "remote writer"),

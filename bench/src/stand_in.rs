@@ -6,7 +6,7 @@ use rbuild_tests::debian;
 use rbuild_tests::programs::{own, recent};
 
 use crate::Options;
-use crate::contender::{Contender, Tool, time};
+use crate::contender::{Contender, Tool, Way, time};
 use crate::race::{race, report};
 
 fn without(options: &Options, name: &str, peer: Tool) -> Vec<Contender> {
@@ -56,6 +56,32 @@ pub fn manifest(options: &Options) {
         time(contender.sandbox.command(ninja(contender)).args(["-C", "build", "nothing"]))
     });
     report("load a manifest, with no daemon running", "50 MB", &times, Some(1.0));
+}
+
+pub fn tools(options: &Options) {
+    let options = Options { peers: vec![Tool::Ninja], ..options.clone() };
+    for project in options.projects(&["libuv1"]) {
+        let contenders = project.built(&options);
+        for call in [
+            "-n",
+            "-t compdb",
+            "-t commands",
+            "-t deps",
+            "-t targets all",
+            "-t query all",
+            "-t inputs all",
+            "-t graph",
+            "-n -t clean",
+        ] {
+            let times = race(&contenders, options.rounds, |contender, _| {
+                if options.way == Way::ColdDaemon {
+                    contender.sandbox.rbuild(&["stop"]).exits(0);
+                }
+                time(contender.sandbox.command(ninja(contender)).args(["-C", "build"]).args(call.split(' ')))
+            });
+            report(call, &project.label(&options), &times, Some(1.0));
+        }
+    }
 }
 
 pub fn launcher(options: &Options) {

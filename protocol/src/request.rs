@@ -163,6 +163,8 @@ pub struct BuildOptions {
     pub takes_any_file: bool,
     /// Also report the warnings of the units that are up to date.
     pub recalls_warnings: bool,
+    /// The client will ask what the build has found out, so the daemon must have loaded the project.
+    pub is_followed_up: bool,
     pub jobs: usize,
     /// `jobs` is a default, which other builds on this machine may take a share of.
     pub share_jobs: bool,

@@ -201,3 +201,31 @@ fn programs_can_be_run_as_soon_as_they_are_restored() {
         assert_eq!((counts.restored, counts.ran), (12, 12));
     }
 }
+
+#[test]
+fn a_new_daemon_answers_a_noop_from_stamps_and_misses_no_change() {
+    let mut sandbox = cmake_project();
+    let rbuild = rbuild_tests::programs::own("rbuild").display().to_string();
+    let loads_the_project = |sandbox: &Sandbox| {
+        sandbox.shell(&format!("strace -f -e trace=openat -o ../calls {rbuild} -C build --no-daemon"));
+        sandbox.read("../calls").contains("build.ninja")
+    };
+    for (change, printed) in [
+        ("true", "3 9"),
+        ("sed -i s/3/4/ include/shape.h", "4 16"),
+        ("mkdir early && sed s/4/5/ include/shape.h > early/shape.h", "5 25"),
+        ("echo junk > build/app", "5 25"),
+        ("rm -r early && echo 'target_compile_definitions(app PRIVATE area=other)' >> CMakeLists.txt", "4 1"),
+    ] {
+        sandbox.shell(change);
+        assert!(loads_the_project(&sandbox), "{change}");
+        assert_eq!(sandbox.shell("build/app"), printed);
+        wait_until("stamps are enough", || !loads_the_project(&sandbox));
+    }
+    sandbox.write("other/stdio.h", "#error the variable was seen\n");
+    sandbox.set("CPATH", sandbox.path("other").display());
+    sandbox
+        .run("sh", &["-c", &format!("strace -f -o ../calls {rbuild} -C build --no-daemon")])
+        .exits(1)
+        .says("the variable was seen");
+}

@@ -60,6 +60,7 @@ pub fn cmake_arguments(package: &str) -> &'static [&'static str] {
         "leveldb" => &["-DLEVELDB_BUILD_TESTS=OFF", "-DLEVELDB_BUILD_BENCHMARKS=OFF"],
         "googletest" => &["-Dgtest_build_samples=ON"],
         "catch2" => &["-DCATCH_ENABLE_WERROR=OFF", "-DCATCH_BUILD_EXAMPLES=ON"],
+        "yaml-cpp" => &["-DYAML_CPP_BUILD_TESTS=OFF"],
         "spdlog" => &["-DSPDLOG_FMT_EXTERNAL=ON"],
         _ => &[],
     }

@@ -81,7 +81,9 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
             clap_complete::generate(shell, &mut Arguments::command(), "rbuild", &mut std::io::stdout());
             return Ok(0);
         }
-        Verb::Repeatable(Repeated::Build { targets }) => built()?.build(names(&targets))?,
+        Verb::Repeatable(Repeated::Build { targets }) => {
+            Work { follows_up: false, ..built()? }.build(names(&targets))?
+        }
         Verb::Repeatable(Repeated::Run(run)) => {
             run::run(&mut built()?, run.program.as_ref(), &run.arguments)?
         }

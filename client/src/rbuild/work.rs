@@ -19,6 +19,8 @@ pub struct Work<'a> {
     pub options: &'a Options,
     /// Standard output is for something else than the build.
     pub keeps_output_clear: bool,
+    /// More requests may follow a build.
+    pub follows_up: bool,
 }
 
 /// Shows messages, and keeps the replies that are data.
@@ -42,7 +44,7 @@ impl<'a> Work<'a> {
         let choice =
             Choice { profile: options.profile.as_deref(), preset: options.preset.as_deref(), may_configure };
         let project = Project::find(&options.start()?, choice)?;
-        Ok(Self { caller, project, options, keeps_output_clear: false })
+        Ok(Self { caller, project, options, keeps_output_clear: false, follows_up: true })
     }
 
     /// Where the user stands, if not in the build directory.
@@ -78,6 +80,7 @@ impl<'a> Work<'a> {
             verbose,
             takes_any_file: true,
             recalls_warnings: json,
+            is_followed_up: self.follows_up,
             ..BuildOptions::default()
         };
         let jobserver = Jobserver::configure(&mut build, jobs, |_, _| {});

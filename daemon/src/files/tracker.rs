@@ -8,7 +8,7 @@ use rbuild_protocol::AsPath;
 use rustc_hash::FxHashSet;
 
 use super::coverage::Coverage;
-use super::{Stamp, Watcher, now};
+use super::{Kind, Stamp, Watcher, now};
 use crate::graph::paths::join;
 use crate::graph::{FileId, FileMap, Paths};
 
@@ -79,6 +79,21 @@ impl Tracker {
             tracked.steady_since = tracked.stamp.map_or(0, |stamp| stamp.written_by().min(now()));
         }
         self.files[file].stamp
+    }
+
+    /// Every file that has been looked at, with whether it is a folder whose entries do not matter. None if one
+    /// could have changed and kept its stamp.
+    pub fn certain_stamps(&self) -> Option<impl Iterator<Item = (FileId, Option<Stamp>, bool)>> {
+        let observed = || self.files.iter().filter(|(_, tracked)| tracked.observed);
+        let is_only_a_place = |tracked: &Tracked| {
+            tracked.stamp.is_some_and(|stamp| stamp.kind == Kind::Folder)
+                && !tracked.is_listed
+                && !tracked.always_polled
+        };
+        let is_certain =
+            observed().all(|(_, tracked)| !tracked.racy || tracked.own || is_only_a_place(tracked));
+        is_certain
+            .then(|| observed().map(move |(file, tracked)| (file, tracked.stamp, is_only_a_place(tracked))))
     }
 
     pub fn steady_since(&self, file: FileId) -> i64 {

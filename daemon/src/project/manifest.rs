@@ -98,7 +98,7 @@ impl Project {
         if !self.is_manifest_outdated() && self.manifests.loaded == name {
             return Ok(false);
         }
-        self.manifests.loaded = None;
+        (self.manifests.loaded, self.last_success) = (None, None);
         let (graph, files) = match &context.profile {
             Some(profile) => self.load_toml(context, profile)?,
             None => {

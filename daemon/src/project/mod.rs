@@ -14,6 +14,7 @@ mod names;
 mod offers;
 mod opaque;
 mod preambles;
+mod quiet;
 mod skip;
 mod toml;
 mod understood;
@@ -29,6 +30,7 @@ pub use linkage::Part;
 pub use manifest::reason;
 pub use opaque::Snapshot;
 pub use preambles::{NoPreamble, Preamble};
+pub use quiet::is_quiet;
 use rbuild_protocol::{AsPath, Context};
 pub use skip::{NotSkipped, Skip};
 pub use understood::{Origin, Produced, equivalent_key};
@@ -66,6 +68,8 @@ pub struct Project {
     log: history::NinjaLog,
     /// A file has changed that any action may depend on.
     doubts_all: bool,
+    /// The latest request, if it was a build that succeeded: its digest, its targets, and `edits` then.
+    last_success: Option<(crate::digest::Digest, Vec<FileId>, u64)>,
     lacks_watcher: bool,
     has_warned_of_watches: bool,
     builds: u32,
@@ -99,6 +103,7 @@ impl Project {
             index: Default::default(),
             log: Default::default(),
             doubts_all: false,
+            last_success: None,
             lacks_watcher: false,
             has_warned_of_watches: false,
         }
@@ -121,6 +126,7 @@ impl Project {
         let has_other_settings =
             self.context.replace(context.clone()).is_some_and(|before| before.settings != context.settings);
         if self.db.set_environment(&context.environment) || has_other_settings {
+            self.last_success = None;
             self.index.unsettle_all();
         }
     }

@@ -18,25 +18,23 @@ use crate::project::{Decision, Project};
 use crate::query::{self, Shape, Task};
 use crate::services::{Services, Workers};
 
-/// No connection has this id.
-const DAEMON: ClientId = ClientId(0);
-
 /// Does for the daemon what a client does: starts the jobs, and reports on them.
 fn serve(services: Arc<Services>, context: Arc<Context>, mailbox: Mailbox) -> Client {
     let (sender, mut replies) = tokio::sync::mpsc::unbounded_channel();
-    let client = Client::new(DAEMON, sender, services.workers.busy());
+    let client = Client::new(ClientId::DAEMON, sender, services.workers.busy());
     std::thread::spawn(move || {
         while let Some(reply) = replies.blocking_recv() {
             let Reply::Run { id, job } = reply else { continue };
             let report = mailbox.report.clone();
             match services.workers.spawn(&job, context.directory.as_path(), &context.environment) {
-                Err(error) => {
-                    report(DAEMON, Report::Exited { job: id, exit: Exit::could_not_start(&job, &error) })
-                }
+                Err(error) => report(
+                    ClientId::DAEMON,
+                    Report::Exited { job: id, exit: Exit::could_not_start(&job, &error) },
+                ),
                 Ok(mut process) => {
-                    report(DAEMON, Report::Started { job: id, kill_target: process.kill_target() });
+                    report(ClientId::DAEMON, Report::Started { job: id, kill_target: process.kill_target() });
                     std::thread::spawn(move || {
-                        report(DAEMON, Report::Exited { job: id, exit: process.wait(|| false) })
+                        report(ClientId::DAEMON, Report::Exited { job: id, exit: process.wait(|| false) })
                     });
                 }
             }

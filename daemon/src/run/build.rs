@@ -73,6 +73,8 @@ pub struct Build {
     pub(super) has_kept_outputs: bool,
     /// The wanted actions that had warnings when the build began.
     warned: Vec<ActionId>,
+    /// With the manifest, if that is an output.
+    targets: Vec<FileId>,
     stage: Stage,
     has_waited_for_writes: bool,
 }
@@ -104,6 +106,7 @@ impl Build {
             memory: None,
             has_kept_outputs: false,
             warned: Vec::new(),
+            targets: Vec::new(),
             stage: Stage::Waiting,
             has_waited_for_writes: false,
         }
@@ -158,6 +161,7 @@ impl Build {
         else {
             return self.plan_targets(project);
         };
+        self.targets = vec![file];
         (self.stage, self.plan) = (Stage::Manifest { regenerations, action }, Plan::default());
         self.plan.want(project, &[file]).map_err(|error| PlanError {
             message: format!("rebuilding '{name}': {}", error.message),
@@ -195,6 +199,7 @@ impl Build {
         self.summary.worked = false;
         self.plan.progress = Default::default();
         self.plan.want(project, &targets)?;
+        self.targets.extend(targets);
         if self.number == 1 && !project.is_throwaway() {
             project.identify_linkers(self.plan.steps());
         }
@@ -263,6 +268,9 @@ impl Build {
                 }
                 project.attend(&self.context, false);
                 return self.plan_manifest(project, regenerations + 1).map(|()| true);
+            }
+            Stage::Targets if !self.is_ahead && self.call.is_none() => {
+                project.note_success(&self.context, &self.options, std::mem::take(&mut self.targets))
             }
             _ => {}
         }

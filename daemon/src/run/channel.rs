@@ -17,6 +17,12 @@ use crate::store::{Miss, Offer};
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct ClientId(pub u64);
 
+impl ClientId {
+    /// For building on save. No connection has this id, or the next.
+    pub const DAEMON: Self = Self(0);
+    pub const NOBODY: Self = Self(u64::MAX);
+}
+
 pub struct Client {
     pub id: ClientId,
     replies: UnboundedSender<Reply>,

@@ -59,13 +59,11 @@ impl Workers {
     pub fn share_out<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
         let (next, results) = (AtomicUsize::new(0), Vec::from_iter(items.iter().map(|_| Mutex::new(None))));
         let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
+        let serve =
+            || std::iter::from_fn(take).for_each(|index| *results[index].lock() = Some(work(&items[index])));
         std::thread::scope(|scope| {
-            for _ in 0..Self::cores().min(items.len()) {
-                scope.spawn(|| {
-                    std::iter::from_fn(take)
-                        .for_each(|index| *results[index].lock() = Some(work(&items[index])))
-                });
-            }
+            (1..Self::cores().min(items.len())).for_each(|_| drop(scope.spawn(serve)));
+            serve();
         });
         results.into_iter().filter_map(Mutex::into_inner).collect()
     }

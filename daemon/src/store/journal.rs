@@ -132,6 +132,10 @@ impl Journal {
         Stamp::of(&self.path) != self.stamp
     }
 
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.stamp
+    }
+
     pub fn get(&self, action: ActionId) -> Option<&Arc<Record>> {
         self.records[action.0].as_ref()
     }

@@ -15,7 +15,7 @@ use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level
 
 use crate::graph::ActionId;
 use crate::inspect;
-use crate::project::Project;
+use crate::project::{Project, is_quiet};
 use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification};
 use crate::services::Services;
 
@@ -34,6 +34,8 @@ pub type Address = (BString, bool);
 
 pub enum Message {
     Request(Client, Box<Context>, Command),
+    /// A build that has been answered, whose project is to be loaded for the next.
+    WarmUp(Client, Box<Context>, BuildOptions),
     Report(ClientId, Report),
     /// The connection has closed.
     Gone(ClientId),
@@ -96,9 +98,24 @@ impl Workspace {
         }
     }
 
+    /// Answers the first request without a workspace if it can, and gives the mail that is then left for one.
+    pub fn answer_quietly(first: Message, services: &Services) -> Option<Message> {
+        match first {
+            Message::Request(mut client, context, Command::Build(options))
+                if is_quiet(&context, &options) =>
+            {
+                let busy = services.workers.busy();
+                client.finish(Summary::default());
+                let nobody = Client::new(ClientId::NOBODY, tokio::sync::mpsc::unbounded_channel().0, busy);
+                services.is_resident.then_some(Message::WarmUp(nobody, context, options))
+            }
+            other => Some(other),
+        }
+    }
+
     /// Serves until there is no reason to stay. `leave` then gives None, or mail that came just in time.
-    pub fn run(mut self, inbox: &Receiver<Message>, leave: impl Fn() -> Option<Message>) {
-        let mut has_more = false;
+    pub fn run(mut self, first: Message, inbox: &Receiver<Message>, leave: impl Fn() -> Option<Message>) {
+        let mut has_more = self.turn([first]);
         loop {
             let first = match inbox.recv_timeout(if has_more { Duration::ZERO } else { self.patience() }) {
                 Ok(message) => Some(message),
@@ -110,6 +127,7 @@ impl Workspace {
             };
             has_more = self.turn(first.into_iter().chain(inbox.try_iter().take(1024)));
             while self.may_leave() {
+                self.project.leave_quiet();
                 let Some(message) = leave() else { return };
                 has_more = self.turn([message]);
             }
@@ -147,6 +165,11 @@ impl Workspace {
                 Message::Request(client, context, command) => {
                     let context = self.recognise_nesting(*context);
                     self.accept(client, Arc::new(context), command)
+                }
+                Message::WarmUp(client, context, options) => {
+                    let context = Arc::new(*context);
+                    self.last_build = Some((context.clone(), options.clone()));
+                    self.accept(client, context, Command::Build(BuildOptions { dry_run: true, ..options }))
                 }
                 Message::Report(client, Report::Started { job, kill_target }) => {
                     Self::activity(&mut self.activities, client)
