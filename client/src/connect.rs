@@ -129,7 +129,10 @@ impl Daemon {
             Attempt::Connected(connection) => Ok(Some(connection)),
             Attempt::Absent => Ok(None),
             Attempt::Unusable => {
-                bail!("the daemon does not answer, or is of another version and leaves when its build ends")
+                bail!(
+                    "the daemon at {} does not answer, or is of another version; try again when its build has ended",
+                    socket.display()
+                )
             }
         }
     }
@@ -169,7 +172,7 @@ impl Daemon {
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let daemon = self.start(command.arg("--private").arg(&socket).stdin(Stdio::piped()))?;
         let Attempt::Connected(mut connection) = Self::attempt(&socket, request)? else {
-            bail!("rbuildd started but does not answer")
+            bail!("rbuildd started but does not answer; run `rbuildd` in another terminal to see why")
         };
         connection.private = Some(daemon);
         Ok(connection)

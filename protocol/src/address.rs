@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{path_bytes, system};
 
-/// Set for every command of a build: the daemon's name, its socket, and the jobs that enclose the command.
+/// Set for every command of a build: the daemon's name, the jobs that enclose the command, and its socket.
 pub const PARENT_VARIABLE: &str = "RBUILD_PARENT";
 
 /// Leaves room in a socket address for `/rbuild/`, a name and an extension.

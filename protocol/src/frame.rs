@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::codec;
 
-pub const FRAME_LIMIT: usize = 128 << 20;
+const FRAME_LIMIT: usize = 128 << 20;
 const MAGIC: &[u8; 8] = b"rbuild\0\x01";
 
 /// Names one build of `rbuildd`, so that a client never talks to a daemon that an upgrade left behind.

@@ -61,7 +61,7 @@ pub enum Stage {
     Libraries,
 }
 
-/// The caller's situation. Each request carries its own, so the daemon remembers none.
+/// The caller's situation. Each request carries its own, and work ahead of need goes by the latest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Context {
     /// The build directory, with no symbolic link in it.

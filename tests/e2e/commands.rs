@@ -96,6 +96,19 @@ fn a_source_tree_uses_its_latest_ninja_directory_and_converts_no_other() {
 }
 
 #[test]
+fn a_profile_that_is_up_to_date_becomes_the_latest_and_neither_init_nor_a_dry_run_changes_a_tree() {
+    let sandbox = crate::fixtures::cmake_project();
+    sandbox.shell("rm -r build");
+    let rbuild = |arguments: &[&str]| sandbox.run(rbuild_tests::programs::own("rbuild"), arguments);
+    rbuild(&["init"]).exits(2).says("CMakeLists.txt");
+    rbuild(&["-n"]).exits(2).says("no build directory yet");
+    for profile in ["debug", "release", "debug"] {
+        rbuild(&["--profile", profile]).exits(0);
+    }
+    rbuild(&[]).exits(0).says("/build\n");
+}
+
+#[test]
 fn cmake_presets_are_honoured() {
     let sandbox = every_kind().nth(1).unwrap();
     let preset = |name| {

@@ -80,6 +80,34 @@ fn another_namespace() {
 }
 
 #[test]
+fn a_namesake_with_a_declaration_of_its_own_is_not_blamed() {
+    for (declared, defined) in [
+        ("int area(long);", "int area(long) { return 0; }"),
+        ("namespace n { int area(int); }", "int n::area(int) { return 0; }"),
+    ] {
+        let (header, source) =
+            (format!("int area(int);\n{declared}"), format!("#include \"api.h\"\n{defined}"));
+        assert_says(
+            &[CALL, ("api.h", &header), ("area.cc", &source)],
+            &["is declared in api.h:1, and no object"],
+        );
+    }
+}
+
+#[test]
+fn a_constant_that_is_not_extern_and_a_string_of_the_other_abi() {
+    assert_says(
+        &[("main.cc", "extern const int k; int main() { return k; }"), ("k.cc", "const int k = 3;")],
+        &["k.cc:1", "add `extern`"],
+    );
+    let old = ("old.cc", "#define _GLIBCXX_USE_CXX11_ABI 0\n#include <string>\nvoid say(std::string) {}");
+    assert_says(
+        &[("main.cc", "#include <string>\nvoid say(std::string); int main() { say({}); }"), old],
+        &["_GLIBCXX_USE_CXX11_ABI"],
+    );
+}
+
+#[test]
 fn a_static_function_whether_or_not_its_object_has_it() {
     for text in
         ["static int area(int side) { return side; }", "static inline int area(int side) { return side; }"]

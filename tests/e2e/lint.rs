@@ -78,6 +78,17 @@ fn an_inline_function_with_two_definitions() {
 }
 
 #[test]
+fn each_overload_and_a_constructors_initialisers_count() {
+    let header = "#pragma once\nstruct S { S(); int x; };\ninline S::S() : x(N) {}\ninline int f(int) { return N; }\ninline int f(char) { return N; }";
+    let files = [
+        ("f.h", header),
+        ("a.cc", "#define N 1\n#include \"f.h\""),
+        ("b.cc", "#define N 2\n#include \"f.h\""),
+    ];
+    lint("g++", &files).exits(1).says("`S::S`").says("3 faults found");
+}
+
+#[test]
 fn what_the_rule_allows_is_no_fault() {
     let text = |own: &str, number: &str| {
         format!(
@@ -125,6 +136,10 @@ fn a_header_with_no_guard_that_is_included_twice() {
     ];
     lint("gcc", &files).exits(1).says("other.h:3: warning: bare.h has no include guard").says("a.c:1: note");
     let list = "#define X(name) int name;\n#include \"list.h\"\n#undef X\n#define X(name) int name##_again;\n#include \"list.h\"\n";
+    let tables = "int a[] = {\n#include \"list.h\"\n};\nlong b[] = {\n#include \"list.h\"\n};\n";
+    lint("gcc", &[("list.h", "1, 2\n"), ("a.c", tables)]).exits(0);
+    let namespaces = "namespace a {\n#include \"list.h\"\n}\nnamespace b {\n#include \"list.h\"\n}\n";
+    lint("g++", &[("list.h", "int f();\n"), ("a.cc", namespaces)]).exits(0);
     lint("gcc", &[("list.h", "X(one) X(two)\n"), ("a.c", list)]).exits(0);
 }
 

@@ -1,26 +1,24 @@
 //! The build directory of a CMake or Meson source tree: the one that was built last, or a new one.
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
-use rbuild_protocol::AsPath;
 
 use super::{Choice, NINJA_MANIFEST};
 
-const CMAKE_LIST: &str = "CMakeLists.txt";
-const MESON_LIST: &str = "meson.build";
-const PRESET_FILES: [&str; 2] = ["CMakePresets.json", "CMakeUserPresets.json"];
+pub const CMAKE_LIST: &str = "CMakeLists.txt";
+pub const MESON_LIST: &str = "meson.build";
+const NINJA_LOG: &str = ".ninja_log";
+pub const PRESET_FILES: [&str; 2] = ["CMakePresets.json", "CMakeUserPresets.json"];
 /// Holds the name of the preset that configured a directory.
-const PRESET_MARK: &str = ".rbuild/preset";
+pub const PRESET_MARK: &str = ".rbuild/preset";
 
 pub struct Source {
-    top: PathBuf,
-    is_cmake: bool,
+    pub top: PathBuf,
+    pub is_cmake: bool,
 }
 
 pub fn cmake_setting(directory: &Path, name: &str) -> Option<String> {
@@ -45,13 +43,6 @@ pub fn refuse_other_generator(folder: &Path) -> Result<()> {
 
 fn modified(path: PathBuf) -> Option<SystemTime> {
     path.metadata().and_then(|file| file.modified()).ok()
-}
-
-/// Generators need some Ninja, and rbuild's will do.
-fn stand_in_for_ninja() -> Option<PathBuf> {
-    let has_ninja = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .any(|folder| folder.join("ninja").is_file());
-    Some(std::env::current_exe().ok()?.with_file_name("rbuild-ninja")).filter(|_| !has_ninja)
 }
 
 impl Source {
@@ -126,7 +117,7 @@ impl Source {
                 .collect();
         }
         all.sort_by_cached_key(|directory| {
-            [".rbuild/journal", ".ninja_log", NINJA_MANIFEST]
+            [".rbuild/journal", NINJA_LOG, NINJA_MANIFEST]
                 .into_iter()
                 .filter_map(|name| modified(directory.join(name)))
                 .max()
@@ -160,6 +151,11 @@ impl Source {
             self.known_directories().into_iter().rfind(|directory| self.fits(directory, choice))
         {
             eprintln!("[rbuild] using {}", directory.display());
+            if choice.may_configure && choice.profile.or(choice.preset).is_some() {
+                // It becomes the one that was built last, even if there is nothing to do.
+                let _ = fs::File::open(directory.join(NINJA_LOG))
+                    .and_then(|log| log.set_modified(SystemTime::now()));
+            }
             let marked = modified(directory.join(PRESET_MARK));
             let is_outdated = choice.may_configure
                 && marked.is_some()
@@ -184,119 +180,4 @@ impl Source {
             None => self.configure_profile(choice.profile.unwrap_or("debug")),
         }
     }
-
-    /// The one called `default`, or else the first.
-    fn default_preset(&self) -> Option<String> {
-        PRESET_FILES.iter().find(|name| self.is_cmake && self.top.join(name).exists())?;
-        let listing =
-            Command::new("cmake").arg("--list-presets").current_dir(&self.top).output().ok()?.stdout;
-        let names: Vec<String> = listing
-            .lines()
-            .filter_map(|line| Some(line.split_str("\"").nth(1)?.to_str_lossy().into_owned()))
-            .collect();
-        names.iter().find(|name| *name == "default").or(names.first()).cloned()
-    }
-
-    /// Gives what the generator printed, which goes to standard error as it comes.
-    fn generate(&self, program: &str, arguments: Vec<OsString>) -> Result<Vec<u8>> {
-        use std::io::{BufRead, Write};
-        let mut command = Command::new(program);
-        command
-            .args(arguments)
-            .current_dir(&self.top)
-            .env("CMAKE_GENERATOR", "Ninja")
-            .stdout(std::process::Stdio::piped());
-        if let Some(ninja) = stand_in_for_ninja() {
-            command
-                .args(self.is_cmake.then(|| {
-                    [OsString::from("-DCMAKE_MAKE_PROGRAM="), ninja.clone().into()]
-                        .into_iter()
-                        .collect::<OsString>()
-                }))
-                .env("NINJA", ninja);
-        }
-        let (mut child, mut printed) = (
-            command.spawn().with_context(|| format!("cannot run {program}, which this project needs"))?,
-            Vec::new(),
-        );
-        for line in child.stdout.take().into_iter().flat_map(|out| std::io::BufReader::new(out).split(b'\n'))
-        {
-            let line = [line?, b"\n".to_vec()].concat();
-            let _ = std::io::stderr().write_all(&line);
-            printed.extend(line);
-        }
-        ensure!(
-            child.wait()?.success(),
-            Failed(format!("{program} could not configure {}", self.top.display()))
-        );
-        Ok(printed)
-    }
-
-    fn configure_preset(&self, preset: &str) -> Result<PathBuf> {
-        eprintln!("[rbuild] configuring the preset {preset}");
-        let printed = self.generate("cmake", vec!["--preset".into(), preset.into()])?;
-        let directory = printed
-            .lines()
-            .rev()
-            .find_map(|line| line.strip_prefix(b"-- Build files have been written to: "))
-            .context("cmake did not say where it wrote")?
-            .as_path();
-        refuse_other_generator(directory)?;
-        fs::create_dir_all(directory.join(".rbuild"))
-            .and_then(|()| fs::write(directory.join(PRESET_MARK), preset))?;
-        Ok(directory.to_owned())
-    }
-
-    fn configure_profile(&self, profile: &str) -> Result<PathBuf> {
-        let profile = profile.to_lowercase();
-        // One that this project failed to configure is as good as new.
-        let is_free = |directory: &PathBuf| {
-            let is_ninjas = cmake_setting(directory, "CMAKE_GENERATOR")
-                .is_some_and(|generator| generator == "Ninja")
-                || directory.join("meson-private").exists();
-            fs::read_dir(directory).map_or(!directory.exists(), |mut entries| entries.next().is_none())
-                || is_ninjas && !directory.join(NINJA_MANIFEST).exists()
-        };
-        let names = ["build".to_owned(), format!("build-{profile}"), format!("build-{profile}-ninja")];
-        let directory =
-            names.iter().skip(usize::from(profile != "debug")).map(|name| self.top.join(name)).find(is_free);
-        let directory = directory
-            .context("the usual names for a build directory are taken; configure one, and name it with -C")?;
-        eprintln!("[rbuild] configuring {}", directory.display());
-        let build_type = ["Debug", "Release", "RelWithDebInfo", "MinSizeRel"]
-            .into_iter()
-            .find(|known| known.eq_ignore_ascii_case(&profile));
-        match self.is_cmake {
-            true => {
-                let build_type = build_type.with_context(|| format!("CMake has no build type `{profile}`; use debug, release, relwithdebinfo or minsizerel"))?;
-                let settings = [
-                    format!("-DCMAKE_BUILD_TYPE={build_type}"),
-                    "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON".into(),
-                    "-S.".into(),
-                    "-B".into(),
-                ];
-                self.generate(
-                    "cmake",
-                    settings.map(OsString::from).into_iter().chain([directory.clone().into()]).collect(),
-                )?
-            }
-            false => self.generate(
-                "meson",
-                vec!["setup".into(), format!("--buildtype={profile}").into(), directory.clone().into()],
-            )?,
-        };
-        Ok(directory)
-    }
 }
-
-/// The call was right, and the project is at fault.
-#[derive(Debug)]
-pub struct Failed(String);
-
-impl std::fmt::Display for Failed {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Failed {}

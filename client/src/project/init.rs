@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
 use super::TOML_MANIFEST;
+use super::generated::{CMAKE_LIST, MESON_LIST};
 
 const SOURCES: [&str; 8] = ["c", "cc", "cpp", "cxx", "c++", "C", "s", "S"];
 const HEADERS: [&str; 4] = ["h", "hh", "hpp", "hxx"];
@@ -152,6 +153,11 @@ fn manifest(top: &Path) -> Result<String> {
 }
 
 pub fn write_manifest(top: &Path) -> Result<()> {
+    if let Some(list) = [CMAKE_LIST, MESON_LIST].iter().find(|list| top.join(list).exists()) {
+        anyhow::bail!(
+            "this folder has {list}, which `rbuild` builds as it is; an {TOML_MANIFEST} would take its place"
+        );
+    }
     let (path, text) = (top.join(TOML_MANIFEST), manifest(top)?);
     let mut file =
         File::create_new(&path).with_context(|| format!("{} was left as it is", path.display()))?;

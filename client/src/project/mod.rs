@@ -1,5 +1,6 @@
 //! Finds the project that the user means, and its build directory.
 
+mod configure;
 mod generated;
 pub mod init;
 
@@ -9,7 +10,8 @@ use anyhow::{Context, Result, bail, ensure};
 use bstr::BString;
 use rbuild_protocol::path_bytes;
 
-pub use generated::{Failed, cmake_setting};
+pub use configure::Failed;
+pub use generated::cmake_setting;
 
 pub const NINJA_MANIFEST: &str = "build.ninja";
 pub const TOML_MANIFEST: &str = "rbuild.toml";

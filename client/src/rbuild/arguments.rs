@@ -42,13 +42,13 @@ pub struct Options {
     /// Show what is out of date, and change nothing
     #[arg(short = 'n', long, global = true)]
     pub dry_run: bool,
-    /// Print JSON, one object a line
+    /// Print JSON, one object a line, from a build, `status` or `cache stats`
     #[arg(long, global = true)]
     pub json: bool,
     /// Leave no daemon running, as in CI
     #[arg(long, global = true)]
     pub no_daemon: bool,
-    /// A profile of rbuild.toml, or a build type of CMake or Meson [default: debug]
+    /// A profile of rbuild.toml, or a build type of CMake or Meson [default: the directory that was built last, or debug]
     #[arg(long, value_name = "NAME", global = true)]
     pub profile: Option<String>,
     /// A configure preset of CMake

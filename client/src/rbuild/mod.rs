@@ -55,7 +55,7 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
     let caller = || Caller::new().map(|caller| Caller { wants_daemon: !options.no_daemon, ..caller });
     // Only the first configures a project that has no build directory.
     let (built, existing) =
-        (|| Work::enter(caller()?, options, true), || Work::enter(caller()?, options, false));
+        (|| Work::enter(caller()?, options, !options.dry_run), || Work::enter(caller()?, options, false));
     let names = |names: &[OsString]| names.iter().map(path_bytes).collect::<Vec<_>>();
     // Before the project is entered, which changes the current directory.
     let place = |file: PathBuf| anyhow::Ok(path_bytes(options.start()?.join(file)));

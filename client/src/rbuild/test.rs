@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rbuild_protocol::{AsPath, Program, Summary};
 use serde_json::Value;
 
@@ -61,14 +61,25 @@ impl Runner {
                 (programs.iter().filter(|program| program.is_test).map(test).collect(), "cmd")
             }
             Self::CTest(ctest) => {
-                let listing = Command::new(ctest)
-                    .arg("--show-only=json-v1")
-                    .output()
-                    .context("cannot run ctest")?
-                    .stdout;
-                (serde_json::from_slice::<Value>(&listing).unwrap_or_default()["tests"].take(), "command")
+                let listing =
+                    Command::new(ctest).arg("--show-only=json-v1").output().context("cannot run ctest")?;
+                ensure!(
+                    listing.status.success(),
+                    "ctest cannot list the tests: {}",
+                    String::from_utf8_lossy(&listing.stderr)
+                );
+                (
+                    serde_json::from_slice::<Value>(&listing.stdout).unwrap_or_default()["tests"].take(),
+                    "command",
+                )
             }
-            Self::Meson => (serde_json::from_slice(&fs::read("meson-info/intro-tests.json")?)?, "cmd"),
+            Self::Meson => (
+                serde_json::from_slice(
+                    &fs::read("meson-info/intro-tests.json")
+                        .context("cannot read meson-info/intro-tests.json")?,
+                )?,
+                "cmd",
+            ),
         };
         let test = |(number, test): (usize, &Value)| Test {
             name: test["name"].as_str().unwrap_or_default().into(),

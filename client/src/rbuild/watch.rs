@@ -50,7 +50,9 @@ pub fn watch(work: &mut Work, repeated: &Repeated) -> Result<Summary> {
         announce(work, if summary.code == 0 { "build finished: ok" } else { "build finished: failed" });
         if let Some(mut program) = program {
             drop(running.take());
-            running = Some(Running(program.spawn().context("cannot run the program")?));
+            running = Some(Running(
+                program.spawn().with_context(|| format!("cannot run {}", program.get_program().display()))?,
+            ));
         }
         let waited = if summary.code == Summary::INTERRUPTED {
             summary

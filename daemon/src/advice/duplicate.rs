@@ -27,15 +27,21 @@ impl Failure<'_> {
             let [one, other] = [first, second].map(|part| {
                 part.object.map_or_else(|| self.part_origin(part), |object| self.place(object, &name))
             });
-            return Some(format!(
-                "`{text}` is defined both in {one} and in {other}: remove or rename one, or make it `static`"
-            ));
+            return Some(format!("`{text}` is defined both in {one} and in {other}: remove or rename one"));
         };
         let is_c = first
             .object
             .and_then(|object| self.project.unit_of(object))
             .is_some_and(|unit| unit.setup.setup(&self.project.db).language == Language::C);
+        if [&one, &other].iter().any(|source| header.starts_with(&format!("{source}:"))) {
+            return Some(format!(
+                "`{text}` is defined in {header}, a source that is both compiled and included: include a header with its declaration instead"
+            ));
+        }
         let remedy = match (symbol.is_function, is_c) {
+            (false, _) if !name.scope().is_empty() => {
+                "make it `inline`, or move its definition to one source file and leave an `extern` or member declaration"
+            }
             (true, true) => "make it `static inline`, or move its body to one source file",
             (true, false) => "make it `inline`, or move its body to one source file",
             (false, true) => "declare it `extern` there, and move its definition to one source file",

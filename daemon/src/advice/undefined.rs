@@ -1,5 +1,9 @@
 //! Advice on an undefined reference.
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashSet;
+
 use super::{Failure, is_called, readable};
 use crate::cc::entities::{Entity, Sort};
 use crate::cc::link::is_shared_library;
@@ -27,8 +31,21 @@ fn is_cxx(symbol: &Symbol) -> bool {
     symbol.name.starts_with("_Z")
 }
 
+/// Operators of unrelated types share a name.
+fn could_be_meant(wanted: &Name, other: &Name) -> bool {
+    let types =
+        |name: &Name| name.parameters.as_ref().map(|text| text.replace("const", "").replace(['&', '*'], ""));
+    !wanted.last().starts_with("operator") || types(wanted) == types(other)
+}
+
 impl Failure<'_> {
     pub(super) fn on_undefined(&self, reported: &str) -> Option<String> {
+        if reported == "main" {
+            return Some(format!(
+                "no source of {} defines `main` outside a namespace: add the one that does",
+                self.project.show(self.output)
+            ));
+        }
         let &(user, symbol) = self.having(reported, Binding::Undefined).first()?;
         let files = user.object.map(|object| self.project.own_files(object)).unwrap_or_default();
         let reference = Reference { user, symbol, name: Name::of_symbol(&symbol.name), files };
@@ -112,7 +129,7 @@ impl Failure<'_> {
         if let Some((place, _)) = find(&|other| {
             other.symbol.binding == Binding::Local && other.name.path == wanted.path && takes_the_same(other)
         }) {
-            return Some(hidden_by_static(&place));
+            return self.left_out_of_its_object(reference).or(Some(hidden_by_static(&place)));
         }
         let find = |test: &dyn Fn(&Namesake) -> bool| find(&|other| other.symbol.is_offered() && test(other));
         let user = self.part_origin(reference.user);
@@ -122,7 +139,7 @@ impl Failure<'_> {
         {
             let declared = self.declaration(reference, |_, place| Some(place)).unwrap_or(user);
             return Some(format!(
-                "is defined with C linkage in {place}, but is declared without `extern \"C\"` in {declared}: add it there"
+                "is defined with C linkage in {place}, but is declared without `extern \"C\"` in {declared}: add it there, under `#ifdef __cplusplus` if C reads that too"
             ));
         }
         if !is_cxx_user
@@ -132,16 +149,27 @@ impl Failure<'_> {
                 "has C linkage in {user}, but is defined with C++ linkage, as `{text}`, in {place}: add `extern \"C\"` there, or include the header that has it"
             ));
         }
-        // Of several overloads in a class, one that is missing has not been misspelt.
-        let overloads = std::cell::Cell::new(0);
-        self.declaration(reference, |entity, _| {
-            overloads.set(overloads.get() + usize::from(entity.is_in_class));
-            None::<()>
-        });
-        let is_defined_apart =
-            |other: &Namesake| other.symbol.binding == Binding::Strong && overloads.get() < 2;
-        if let Some((place, text)) = find(&|other| other.name.path == wanted.path && is_defined_apart(other))
-        {
+        let is_other_abi =
+            |other: &Namesake| other.symbol.name.contains("cxx11") != reference.symbol.name.contains("cxx11");
+        let has_old_string = |symbol: &Symbol| symbol.name.contains("Ss");
+        if let Some((place, _)) = find(&|other| {
+            other.name.path == wanted.path
+                && is_other_abi(other)
+                && (has_old_string(other.symbol) || has_old_string(reference.symbol))
+        }) {
+            return Some(format!(
+                "is defined in {place} for the other ABI of std::string: compile both with the same _GLIBCXX_USE_CXX11_ABI"
+            ));
+        }
+        // What has a declaration of its own, beside this one, is no slip.
+        let find = |test: &dyn Fn(&Namesake) -> bool| {
+            find(&|other| test(other) && !self.are_declared_apart(reference, other))
+        };
+        if let Some((place, text)) = find(&|other| {
+            other.name.path == wanted.path
+                && other.symbol.binding == Binding::Strong
+                && could_be_meant(wanted, &other.name)
+        }) {
             return Some(format!(
                 "is defined with another signature, as `{text}`, in {place}: make the declaration and the definition agree"
             ));
@@ -160,6 +188,25 @@ impl Failure<'_> {
         ))
     }
 
+    fn are_declared_apart(&self, reference: &Reference, other: &Namesake) -> bool {
+        let headers = reference
+            .files
+            .iter()
+            .copied()
+            .skip(1)
+            .chain(self.project.own_files(other.object).into_iter().skip(1));
+        let declared = RefCell::new(FxHashSet::default());
+        self.search(&headers.collect::<Vec<_>>(), reference.name.stem(), |entity, _| {
+            let is_either = entity.sort != Sort::Class
+                && [&reference.name, &other.name].iter().any(|name| name.path == entity.path);
+            declared.borrow_mut().extend(
+                (is_either && entity.whole.is_none()).then(|| (entity.path.clone(), entity.overload())),
+            );
+            None::<()>
+        });
+        declared.into_inner().len() > 1
+    }
+
     /// A source defines it, and the compiler had no reason to keep it.
     fn left_out_of_its_object(&self, reference: &Reference) -> Option<String> {
         let sources: Vec<FileId> =
@@ -170,6 +217,9 @@ impl Failure<'_> {
                 "is a template that is defined in {place} and is not instantiated there for these arguments: move its definition to the header, or instantiate it explicitly"
             )),
             _ if entity.has("static") || entity.is_in_unnamed_namespace => Some(hidden_by_static(&place)),
+            _ if entity.sort == Sort::Variable && !entity.has("extern") && (entity.has("const") || entity.has("constexpr")) => {
+                Some(format!("is defined `const` in {place}, which keeps it to that unit in C++: add `extern`, or include its declaration there"))
+            }
             _ if entity.has("inline") => Some(format!("is defined `inline` in {place}, so no other unit gets it: remove `inline`, or move it to the header")),
             _ => None,
         })
@@ -194,13 +244,13 @@ impl Failure<'_> {
                 let is_bare = entity.whole.is_none() && entity.signature.iter().rev().nth(1).is_none_or(|word| word.text != b"=");
                 let member = entity.path.join("::");
                 (is_of_class && entity.is_virtual() && is_bare).then(|| {
-                    format!("comes with the class's first virtual member, `{member}`, which is declared in {place} and never defined: define it, or make it `= 0` or `= default`")
+                    format!("comes with the class's first virtual member, `{member}`, which is declared in {place} and never defined: define it")
                 })
             });
         }
         let unbuilt = self.objects.iter().filter(|&&object| self.project.db.stamp(object).is_none()).count();
         let caveat = if unbuilt > 0 {
-            format!(" ({unbuilt} units are not built yet, and may have it)")
+            format!(" (units that are not built yet may have it: {unbuilt})")
         } else {
             String::new()
         };
@@ -208,8 +258,8 @@ impl Failure<'_> {
             let advice = match entity.sort {
                 _ if entity.whole.is_some() => return None,
                 Sort::Variable if entity.is_in_class => format!("is a static member that is declared in {place} and never defined: define it in one source file, or make it `inline`"),
-                _ if entity.is_virtual() => format!("is a virtual member that is declared in {place} and never defined: define it, or make it `= 0`"),
-                _ => format!("is declared in {place}, and no object of this project defines it: define it, or link the library that does"),
+                _ if entity.is_virtual() => format!("is a virtual member that is declared in {place} and never defined: define it"),
+                _ => format!("is declared in {place}, and no object of this project defines it: define it, or add the source or library that does to the target"),
             };
             Some(advice + &caveat)
         })

@@ -24,6 +24,7 @@ pub enum Recognised {
 pub enum NotCached {
     Wrapper(BString),
     UnknownFlag(BString),
+    Variable(BString),
     UnknownCompiler(BString),
     CompilerConfiguration,
     Modules,
@@ -42,6 +43,9 @@ impl fmt::Display for NotCached {
         match self {
             Self::Wrapper(program) => write!(formatter, "it runs through the wrapper {program}"),
             Self::UnknownFlag(flag) => write!(formatter, "rbuild does not know the flag {flag}"),
+            Self::Variable(name) => {
+                write!(formatter, "under the variable {name}, a command does more than it says")
+            }
             Self::UnknownCompiler(program) => {
                 write!(formatter, "{program} did not answer as GCC or Clang does")
             }

@@ -125,7 +125,7 @@ impl Compile {
         };
         named_files.extend(sources.iter().filter(|&&other| other != source).map(|&other| other.into()));
         let language = match named_language {
-            None if matches!(extension(source), b"h" | b"hh" | b"hpp" | b"hxx") => return None,
+            None if is_header(source) => return None,
             None => Language::of_file(source)?,
             Some(b"c" | b"c-header") => Language::C,
             Some(b"c++" | b"c++-header" | b"c++-module") => Language::Cxx,
@@ -165,13 +165,8 @@ impl Compile {
 
     /// The files that flags make the compiler write beside the object. They name it, or it them.
     pub fn side_outputs(&self) -> Vec<BString> {
-        let extension_for = |flag: &BString| match &flag[..] {
-            b"-gsplit-dwarf" => Some("dwo"),
-            b"--coverage" | b"-ftest-coverage" => Some("gcno"),
-            b"-fstack-usage" => Some("su"),
-            _ => None,
-        };
-        let mut extensions: Vec<&str> = self.setup.flags.iter().filter_map(extension_for).collect();
+        let mut extensions: Vec<&str> =
+            self.setup.flags.iter().filter_map(|flag| side_extension(flag)).collect();
         extensions.sort_unstable();
         extensions.dedup();
         extensions.into_iter().map(|extension| with_extension(&self.output, extension)).collect()
@@ -206,6 +201,20 @@ impl Compile {
         words.extend(["-o".into(), output.into(), "-c".into(), self.source.clone()]);
         words
     }
+}
+
+/// Of the file that the flag makes the compiler write beside the object.
+pub fn side_extension(flag: &[u8]) -> Option<&'static str> {
+    match flag {
+        b"-gsplit-dwarf" => Some("dwo"),
+        b"--coverage" | b"-ftest-coverage" => Some("gcno"),
+        b"-fstack-usage" => Some("su"),
+        _ => None,
+    }
+}
+
+pub fn is_header(path: &[u8]) -> bool {
+    matches!(extension(path), b"h" | b"hh" | b"hpp" | b"hxx" | b"H")
 }
 
 fn with_extension(path: &[u8], new: &str) -> BString {

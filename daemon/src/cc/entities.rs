@@ -57,6 +57,10 @@ impl Entity<'_, '_> {
             Words::new("bool char short int long float double signed unsigned const volatile");
         static BEFORE_A_TYPE: Words = Words::new("( , :: < const volatile struct class enum typename");
         let words = if self.has("template") { self.head } else { self.signature };
+        let initialisers = words
+            .windows(2)
+            .position(|pair| matches!(pair[0].text, b")" | b"noexcept") && pair[1].text == b":");
+        let words = &words[..initialisers.map_or(words.len(), |end| end + 1)];
         let is_parameter = |at: usize| {
             let (before, after) = (words[at - 1].text, words.get(at + 1).map(|word| word.text));
             is_name(words[at].text)

@@ -12,7 +12,7 @@ pub enum Effect {
 }
 
 /// Those whose value is the next argument.
-pub fn takes_value(flag: &[u8]) -> bool {
+fn takes_value(flag: &[u8]) -> bool {
     const FLAGS: &str = "-o -x -D -U -I -L -l -T -u -z -e -B -MF -MT -MQ -MJ -include -imacros -isystem -iquote -idirafter \
         -isysroot -iprefix -iwithprefix -iwithprefixbefore -imultilib -include-pch -ivfsoverlay -Xclang -Xlinker \
         -Xassembler -Xpreprocessor -mllvm -target -arch --param --sysroot --config -aux-info -specs -resource-dir \

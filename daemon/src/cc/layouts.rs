@@ -118,12 +118,15 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// None if the object has no description of types that can be read.
+/// None if its debug information is split, compressed or damaged.
 pub fn layouts(object: &[u8]) -> Option<Vec<Layout>> {
     use gimli::SectionId::{
         DebugAbbrev, DebugAddr, DebugInfo, DebugLine, DebugLineStr, DebugStr, DebugStrOffsets,
     };
     let file = object::File::parse(object).ok().filter(|file| file.is_little_endian())?;
+    if file.section_by_name(DebugInfo.name()).is_none() {
+        return Some(Vec::new());
+    }
     let load = |id: gimli::SectionId| match id {
         DebugAbbrev | DebugAddr | DebugInfo | DebugLine | DebugLineStr | DebugStr | DebugStrOffsets => {
             relocated(&file, id.name()).ok_or(())

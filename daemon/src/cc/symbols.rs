@@ -2,7 +2,7 @@
 
 use bstr::{BString, ByteSlice};
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectKind, ObjectSymbol, SymbolKind, SymbolScope};
+use object::{Object, ObjectKind, ObjectSymbol, SymbolKind};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Binding {
@@ -17,8 +17,6 @@ pub enum Binding {
 pub struct Symbol {
     pub name: Box<str>,
     pub binding: Binding,
-    /// No shared library exports it.
-    pub is_hidden: bool,
     pub is_function: bool,
     pub size: u64,
 }
@@ -50,9 +48,13 @@ fn of_object(bytes: &[u8]) -> Vec<Symbol> {
         };
         // An optimiser adds `.constprop.0` and the like to the name of a static function.
         let name = symbol.name().ok()?.split('.').next().filter(|name| !name.is_empty())?;
-        let (is_hidden, is_function) =
-            (symbol.scope() == SymbolScope::Linkage, symbol.kind() == SymbolKind::Text);
-        Some(Symbol { name: name.into(), binding, is_hidden, is_function, size: symbol.size() })
+
+        Some(Symbol {
+            name: name.into(),
+            binding,
+            is_function: symbol.kind() == SymbolKind::Text,
+            size: symbol.size(),
+        })
     };
     all.filter_map(symbol).collect()
 }
@@ -171,7 +173,12 @@ impl Name {
 /// The names in a linker's complaints: those that are undefined, and those that are defined twice.
 pub fn complaints(output: &[u8]) -> [Vec<String>; 2] {
     const MARKS: [&[&str]; 2] = [
-        &["undefined reference to `", "undefined symbol: ", "undefined hidden symbol: "],
+        &[
+            "undefined reference to `",
+            "undefined reference to symbol '",
+            "undefined symbol: ",
+            "undefined hidden symbol: ",
+        ],
         &["multiple definition of `", "duplicate symbol: "],
     ];
     MARKS.map(|marks| {

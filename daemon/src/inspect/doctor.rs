@@ -11,7 +11,6 @@ use crate::cc::imprint::{leaking_flag, prefix_map};
 use crate::graph::{ActionId, FileId};
 use crate::project::{NoPreamble, NotSkipped, Project};
 use crate::query::{self, Shape, Task, UnitShape};
-use crate::run::bare_compiler;
 use crate::services::Workers;
 
 /// Past so many units, an even sample of them is replayed.
@@ -62,6 +61,7 @@ fn not_cached(reason: &NotCached) -> Hindrance {
         NotCached::UnknownFlag(_) | NotCached::LinkTimeOptimisation => {
             "leave the flag out of everyday builds"
         }
+        NotCached::Variable(_) => "unset it",
         NotCached::LinkerListsNoInputs => "use binutils 2.35 or later, lld or mold",
         NotCached::ReadsClock => "keep the date in one small unit, or give GCC a SOURCE_DATE_EPOCH",
         _ => "",
@@ -153,8 +153,7 @@ pub fn examine(project: &mut Project, context: &Context) -> String {
         let skip = refusal
             .clone()
             .or_else(|| project.standing_obstacle(*task, unit, context).as_ref().map(not_skipped));
-        let order =
-            project.preamble_order(*task, context, |project, unit| bare_compiler(project, unit, context));
+        let order = project.preamble_order(*task, context);
         (
             unit.source,
             db.paths.get(unit.source),

@@ -7,6 +7,7 @@ use object::read::elf::{Dyn, ElfFile64};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rbuild_protocol::{Context, Stage};
 
+use crate::cc::compile::side_extension;
 use crate::graph::FileId;
 use crate::project::Project;
 use crate::query::{self, Shape};
@@ -46,9 +47,7 @@ fn compiler_stage(project: &mut Project, object: FileId, stage: Stage) -> Option
     };
     let mut words = unit.setup.setup(db).command();
     // These write files beside the object, which here has no place.
-    words.retain(|word| {
-        !matches!(&word[..], b"-gsplit-dwarf" | b"--coverage" | b"-ftest-coverage" | b"-fstack-usage")
-    });
+    words.retain(|word| side_extension(word).is_none());
     words.extend(flags.split(' ').map(BString::from).chain([db.paths.get(unit.source)[..].into()]));
     Some(Shown::Command(words))
 }

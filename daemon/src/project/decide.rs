@@ -68,7 +68,7 @@ impl Project {
         }
     }
 
-    pub fn look_up(&mut self, task: Task, context: &Context) -> Option<Found> {
+    fn look_up(&mut self, task: Task, context: &Context) -> Option<Found> {
         if context.settings.disabled.cache || query::key(&self.db, task).not_cached.is_some() {
             return None;
         }
@@ -83,9 +83,7 @@ impl Project {
         let lists =
             if lists_nothing { Vec::new() } else { services.store.lists(query::recipe(&self.db, task)) };
         lists.into_iter().find_map(|list| {
-            let discovered: Vec<FileId> =
-                list.iter().map(|path| self.db.id(&self.db.checkout.local(path))).collect();
-            self.poll(discovered.iter().copied());
+            let discovered = self.local_files(&list);
             (discovered != last).then(|| self.find(task, discovered, context))?
         })
     }

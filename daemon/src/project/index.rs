@@ -54,7 +54,7 @@ impl Index {
         self.unsettle(graph, settled);
     }
 
-    pub fn unsettle(&mut self, graph: &Graph, mut actions: Vec<ActionId>) {
+    fn unsettle(&mut self, graph: &Graph, mut actions: Vec<ActionId>) {
         while let Some(action) = actions.pop() {
             if std::mem::take(&mut self.states[action.0].settled) {
                 for &output in &graph[action].outputs {
@@ -86,8 +86,9 @@ impl Project {
         files
     }
 
-    /// Enters the action in the index and the database. None for a phony one.
+    /// Enters the action in the index and the database. None for a phony one, or one that a reload has removed.
     pub fn prepare(&mut self, id: ActionId) -> Option<Task> {
+        self.graph.get(id)?;
         if !std::mem::replace(&mut self.index.states[id.0].prepared, true) {
             let action = &self.graph[id];
             let (dirtying, order_only) = action.inputs.split_at(action.dirtying_inputs().len());
@@ -135,8 +136,7 @@ impl Project {
             keeps_depfile: !graph.flag(paths, action, "deps"),
         };
         let record = self.journal.get(id);
-        let discovered: Arc<[FileId]> =
-            record.iter().flat_map(|record| self.journal.files(&record.discovered)).collect();
+        let discovered: Arc<[FileId]> = self.journal.discovered(id).collect();
         let recorded_outputs = record.iter().flat_map(|record| self.journal.files(&record.outputs));
         let side_outputs = recorded_outputs.filter(|file| !action.outputs.contains(file));
         discovered.iter().copied().chain(side_outputs).for_each(|file| self.index.users[file].push(id));
@@ -179,8 +179,7 @@ impl Project {
     /// The producers of an action's inputs, and whether each is known only from an earlier run.
     pub fn prerequisites(&self, id: ActionId) -> impl Iterator<Item = (ActionId, bool)> {
         let declared = self.graph[id].inputs.iter().map(|&file| (file, false));
-        let discovered =
-            self.journal.get(id).into_iter().flat_map(|record| self.journal.files(&record.discovered));
+        let discovered = self.journal.discovered(id);
         let producer = |(file, is_discovered)| Some((self.graph.producer(file)?.id(), is_discovered));
         declared
             .chain(discovered.map(|file| (file, true)))

@@ -44,8 +44,8 @@ impl Project {
 
     /// The files that the unit last read, but for the system's. Its source is first.
     pub fn own_files(&self, object: FileId) -> Vec<FileId> {
-        let record = self.graph.producer(object).and_then(|action| self.journal.get(action.id()));
-        let files = record.into_iter().flat_map(|record| self.journal.files(&record.discovered));
+        let files =
+            self.graph.producer(object).into_iter().flat_map(|action| self.journal.discovered(action.id()));
         files.filter(|&file| !crate::services::is_system_file(&self.db.paths.get(file))).collect()
     }
 

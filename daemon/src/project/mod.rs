@@ -1,10 +1,11 @@
 //! All that is known of one build directory, and the decisions that follow: whether an action is up to
-//! date, and what would make it so. Starts no job and knows no client.
+//! date, and what would make it so. Runs no action's command and knows no client.
 
 mod calls;
 mod cause;
 mod decide;
 mod errands;
+mod export;
 mod history;
 mod index;
 mod indices;
@@ -17,6 +18,7 @@ mod preambles;
 mod quiet;
 mod skip;
 mod toml;
+mod tools;
 mod understood;
 
 use std::path::PathBuf;
@@ -33,6 +35,7 @@ pub use preambles::{NoPreamble, Preamble};
 pub use quiet::is_quiet;
 use rbuild_protocol::{AsPath, Context};
 pub use skip::{NotSkipped, Skip};
+pub use tools::tool_job;
 pub use understood::{Origin, Produced, equivalent_key};
 
 use crate::files::{Change, Kind, Owner, Stamp, Wake, Watcher};
@@ -197,6 +200,10 @@ impl Project {
     pub fn refresh(&mut self, file: FileId, own: Option<Stamp>) {
         let change = self.db.tracker.get_mut().refresh(file, own, &self.db.paths);
         self.apply(change);
+    }
+
+    pub fn refresh_outputs(&mut self, id: ActionId) {
+        self.graph[id].outputs.clone().into_iter().for_each(|output| self.refresh(output, None));
     }
 
     fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {

@@ -44,11 +44,7 @@ impl Project {
     }
 
     pub fn reads(&self, action: &Action, files: &[FileId]) -> bool {
-        let discovered = self
-            .journal
-            .get(action.id())
-            .into_iter()
-            .flat_map(|record| self.journal.files(&record.discovered));
+        let discovered = self.journal.discovered(action.id());
         action.dirtying_inputs().iter().copied().chain(discovered).any(|input| files.contains(&input))
     }
 

@@ -1,11 +1,7 @@
 //! What this checkout offers to others, and which of their offers are of its own text.
 
-use std::io::BufWriter;
-use std::path::Path;
-
 use bstr::BString;
 use rbuild_protocol::Context;
-use rustc_hash::FxHashSet;
 
 use super::understood::{equivalent_key, locale};
 use super::{Found, Project};
@@ -13,10 +9,10 @@ use crate::cc::compile::Language;
 use crate::cc::imprint::{Inlets, leaking_flag};
 use crate::cc::scan::Traits;
 use crate::digest::{Digest, KeyBuilder};
-use crate::graph::{ActionId, FileId};
+use crate::graph::FileId;
 use crate::query::{self, Key, Shape, Task, UnitShape};
 use crate::services::{Inquiry, Prospect, Setting};
-use crate::store::{ActionResult, Item, Miss, Offer, Provenance, Shelf};
+use crate::store::{ActionResult, Miss, Offer, Provenance, Shelf};
 
 impl Project {
     /// The name of the record of offers for a unit. None if it is not cached.
@@ -31,14 +27,14 @@ impl Project {
         unit.tracked_only(&self.db).is_none().then(name)
     }
 
-    fn setting(&self, task: Task, unit: &UnitShape, key: &Key, files: &[FileId]) -> Setting {
+    pub(super) fn setting(&self, unit: &UnitShape, key: &Key, files: &[FileId]) -> Setting {
         let (db, setup) = (&self.db, unit.setup.setup(&self.db));
         Setting {
             checkout: db.checkout.clone(),
             setup: setup.clone(),
             directory: db.environment().get("PWD").unwrap_or(&db.root).clone(),
             files: files.iter().map(|&file| db.paths.get(file)).collect(),
-            lists_its_files: task.fields(db).keeps_depfile && unit.outputs.len() > 1,
+            lists_its_files: unit.keeps_depfile,
             is_opaque: unit.makes_precompiled_header
                 || unit.reads_other_files()
                 || key.traits.has(Traits::PRECOMPILED)
@@ -78,7 +74,7 @@ impl Project {
             return None;
         };
         let (setting, key, services) =
-            (self.setting(task, unit, key, files), key.portable, self.services().clone());
+            (self.setting(unit, key, files), key.portable, self.services().clone());
         let cache = (context.settings.remote.uploads && provenance == Provenance::default())
             .then(|| services.remotes.cache(context))
             .flatten();
@@ -111,9 +107,7 @@ impl Project {
         let mut keys: Vec<(&Offer, Key, Vec<FileId>)> = Vec::new();
         for offer in &offers {
             if !keys.iter().any(|(other, ..)| other.files == offer.files) {
-                let files: Vec<FileId> =
-                    offer.files.iter().map(|path| self.db.id(&self.db.checkout.local(path))).collect();
-                self.poll(files.iter().copied());
+                let files = self.local_files(&offer.files);
                 keys.push((offer, query::key_with(&self.db, task, &files), files));
             }
         }
@@ -140,7 +134,7 @@ impl Project {
             return Err(miss);
         }
         let (setting, inquiry) =
-            (self.setting(task, unit, &key, &discovered), self.inquiry(unit, &discovered, unit.lists_all));
+            (self.setting(unit, &key, &discovered), self.inquiry(unit, &discovered, unit.lists_all));
         Ok((
             Prospect { offers: fitting, setting, inquiry },
             Found { key: key.digest, discovered, result: ActionResult::default() },
@@ -195,56 +189,5 @@ impl Project {
                 "{elsewhere} an output holds a path, such as one from -D, that only a relative one would mend"
             ),
         }
-    }
-
-    /// None if the action is not cached or has not been built. Err if its result cannot go.
-    fn pack_item(&mut self, id: ActionId, kept_back: &FxHashSet<FileId>) -> Option<Result<Item, ()>> {
-        let task = self.prepare(id)?;
-        let (db, store, record) = (&self.db, &self.services().store, self.journal.get(id)?);
-        let (key, files) = (query::key(db, task), task.discovered(db));
-        let holds_one =
-            !self.is_opaque(task) && task.fields(db).inputs.iter().any(|input| kept_back.contains(input));
-        if record.provenance != Provenance::default() || holds_one {
-            return Some(Err(()));
-        }
-        let result = store.result(key.digest)?;
-        Some(Ok(match query::shape(db, task) {
-            Shape::Unit(_) if result.provenance != Provenance::default() => return Some(Err(())),
-            Shape::Unit(unit) => {
-                let offer = self.setting(task, unit, key, files).offer(store, key.portable, result)?;
-                Item::Compile { name: self.offers_name(task)?, offer: Box::new(offer) }
-            }
-            _ => Item::Link {
-                key: key.digest,
-                result,
-                recipe: query::recipe(db, task),
-                list: self.portable_list(files),
-            },
-        }))
-    }
-
-    /// Writes the results that the outputs here came from, and says what it did.
-    pub fn export(&mut self, path: &Path) -> std::io::Result<String> {
-        let (services, owner) = (self.services().clone(), self.owner);
-        services.workers.wait_for_writes();
-        let (outputs, mut kept_back): (Vec<FileId>, _) =
-            (self.graph.actions.iter().map(|action| action.outputs[0]).collect(), FxHashSet::default());
-        let items = self
-            .graph
-            .needed_by(&outputs)
-            .into_iter()
-            .filter_map(|id| self.pack_item(id, &kept_back)?.map_err(|()| kept_back.insert(id.0)).ok());
-        let draft = path.with_added_extension("new");
-        let written = owner
-            .create(&draft, false)
-            .and_then(|file| services.store.export(items, BufWriter::new(file)))
-            .and_then(|written| std::fs::rename(&draft, path).map(|()| written))
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))?;
-        Ok(match kept_back.len() {
-            0 => format!("exported {written} results"),
-            kept_back => format!(
-                "exported {written} results; {kept_back} stay here, since they rest on skipping or a preamble, which RBUILD_DISABLE=skip,preamble avoids"
-            ),
-        })
     }
 }

@@ -227,7 +227,7 @@ impl Project {
             let is_only_touched =
                 || before.contents.get(file).is_some_and(|&digest| digest == self.db.digest(*file));
             let is_own_doing = started != i64::MAX
-                && self.db.tracker.borrow().steady_since(*file) >= started
+                && self.db.steady_since(*file) >= started
                 && (is_generator && is_inside || is_only_touched());
             if started != i64::MAX && self.adopt_alteration(*file, started) || is_own_doing {
                 *version = self.identity(*file);
@@ -235,7 +235,7 @@ impl Project {
         }
         let version = |&file: &FileId| {
             let identity = self.identity(file);
-            let is_steady = self.db.tracker.borrow().steady_since(file) < started
+            let is_steady = self.db.steady_since(file) < started
                 || is_generator
                 || is_restat && self.is_in_build_directory(file);
             (file, if is_steady { identity } else { Digest::ABSENT })
@@ -255,8 +255,7 @@ impl Project {
     /// A command may finish another's output, by stripping or signing it. Were that taken for damage,
     /// both would run in every build.
     fn adopt_alteration(&mut self, file: FileId, started: i64) -> bool {
-        let was_altered =
-            self.db.stamp(file).is_some() && self.db.tracker.borrow().steady_since(file) >= started;
+        let was_altered = self.db.stamp(file).is_some() && self.db.steady_since(file) >= started;
         let Some(id) = self.graph.producer(file).map(|producer| producer.id()).filter(|_| was_altered) else {
             return false;
         };
@@ -264,7 +263,7 @@ impl Project {
             return false;
         };
         // CMake declares each output under two spellings.
-        self.graph[id].outputs.clone().into_iter().for_each(|output| self.refresh(output, None));
+        self.refresh_outputs(id);
         let identity = |file| self.db.stamp(file).map(|stamp| stamp.identity());
         let version = if *query::shape(&self.db, task) == Shape::Opaque {
             self.output_version(file)

@@ -8,11 +8,11 @@ use std::thread::JoinHandle;
 
 use bstr::BString;
 use parking_lot::Mutex;
-use rbuild_protocol::{Context, DebugInfo, Job};
+use rbuild_protocol::{Context, DebugInfo};
 use rustc_hash::FxHashSet;
 
-use super::Project;
 use super::skip::{NotSkipped, traits};
+use super::{Project, tool_job};
 use crate::cc::binary::comparable;
 use crate::cc::private_fields::completed_late;
 use crate::digest::{Digest, KeyBuilder};
@@ -25,8 +25,6 @@ const MOST_BYTES: u64 = 2 << 30;
 /// Of the units that one build compiled because of an edit, the slowest so many get preambles.
 const MOST_WISHES: usize = 16;
 const REMEMBERED_EDITS: usize = 8;
-/// Loading a preamble takes about as long as parsing this many tokens.
-const LEAST_TOKENS: usize = 15_000;
 
 pub struct Preamble {
     pub flags: Vec<BString>,
@@ -100,9 +98,7 @@ impl Project {
         Err(match self.obstacle(task, unit) {
             _ if context.settings.disabled.preamble => NoPreamble::Disabled,
             Some(obstacle) => NoPreamble::NotSkipped(obstacle),
-            _ if task.fields(&self.db).keeps_depfile && unit.outputs.len() > 1 || !unit.lists_all => {
-                NoPreamble::Depfile
-            }
+            _ if unit.keeps_depfile || !unit.lists_all => NoPreamble::Depfile,
             _ if setup.forced_includes().next().is_some()
                 || setup.has_flag(|flag| flag.starts_with(b"-fmodule")) =>
             {
@@ -114,22 +110,16 @@ impl Project {
     }
 
     /// For as much of the unit's start as can be precompiled.
-    pub fn preamble_order(
-        &self,
-        task: Task,
-        context: &Context,
-        command: impl Fn(&Project, &UnitShape) -> Job,
-    ) -> Result<Order, NoPreamble> {
+    pub fn preamble_order(&self, task: Task, context: &Context) -> Result<Order, NoPreamble> {
         let ((unit, is_equivalent), db) = (self.tolerates_preamble(task, context)?, &self.db);
         Ok(Order {
             replay: self.replay(unit),
             source: db.paths.get(unit.source),
             language: unit.setup.setup(db).language,
-            command: command(self, unit),
+            command: tool_job(unit.setup.setup(db).command(), unit.tool(db), context),
             environment: context.environment.clone(),
             edited: Vec::new(),
             most_directives: usize::MAX,
-            least_tokens: LEAST_TOKENS,
             ignores_debug_info: is_equivalent,
             keeps_classes_out: self.warns_of_unused_fields(unit),
             needs_own_reference: unit.names_its_output,
@@ -232,7 +222,7 @@ impl Project {
     }
 
     /// For idle time: starts on the preambles of the units that are being worked on.
-    pub fn prepare_preambles(&mut self, context: &Context, command: impl Fn(&Project, &UnitShape) -> Job) {
+    pub fn prepare_preambles(&mut self, context: &Context) {
         self.collect_preambles();
         let wishes = &mut self.preambles.wishes;
         wishes.sort_by_key(|&id| (self.journal.get(id).map(|record| record.milliseconds), id));
@@ -241,7 +231,7 @@ impl Project {
         while self.preambles.making.len() < (Workers::cores() / 2).max(1)
             && let Some(id) = self.preambles.wishes.pop()
         {
-            let Some(task) = self.graph.get(id).is_some().then(|| self.prepare(id)).flatten() else {
+            let Some(task) = self.prepare(id) else {
                 continue;
             };
             let is_worthwhile =
@@ -251,7 +241,7 @@ impl Project {
                 .preamble_for(id, task, context)
                 .is_some_and(|preamble| !preamble.files.iter().any(|file| edited.contains(file)));
             if is_worthwhile && !has_one {
-                self.order_preamble(id, task, context, None, &command);
+                self.order_preamble(id, task, context, None);
             }
         }
     }
@@ -264,7 +254,6 @@ impl Project {
         task: Task,
         context: &Context,
         shared: Option<(usize, Slot)>,
-        command: impl Fn(&Project, &UnitShape) -> Job,
     ) -> bool {
         let Ok((unit, is_equivalent)) = self.tolerates_preamble(task, context) else { return false };
         let (db, lead) = (&self.db, self.lead(unit, unit.source));
@@ -285,7 +274,7 @@ impl Project {
         if self.preambles.ordered.contains(&name) {
             return false;
         }
-        let Ok(order) = self.preamble_order(task, context, command) else { return false };
+        let Ok(order) = self.preamble_order(task, context) else { return false };
         let edited = edited.iter().filter_map(|&file| Some(db.stamp(file)?.identity())).collect();
         let order = Order { edited, most_directives: length, ..order };
         let (is_cancelled, result) = <(Arc<AtomicBool>, Arc<Mutex<_>>)>::default();
@@ -346,22 +335,15 @@ impl Project {
     /// The preamble is trusted if it gave the unit's own object. Err says whether its files changed meanwhile.
     fn prove(&mut self, making: &Making, made: Made) -> Result<Preamble, bool> {
         self.disturb();
-        let task = self
-            .graph
-            .get(making.action)
-            .is_some()
-            .then(|| self.prepare(making.action))
-            .flatten()
-            .ok_or(false)?;
+        let task = self.prepare(making.action).ok_or(false)?;
         let files: Vec<FileId> = made.files.iter().map(|path| self.db.id(path)).collect();
         self.poll(files.iter().copied());
         let db = &self.db;
         let Shape::Unit(unit) = query::shape(db, task) else { return Err(false) };
         let watched =
             files.iter().chain(&**task.discovered(db)).copied().chain(query::found_headers(db, unit, &files));
-        let is_steady = watched
-            .into_iter()
-            .all(|file| db.stamp(file).is_some() && db.tracker.borrow().steady_since(file) < making.since);
+        let is_steady =
+            watched.into_iter().all(|file| db.stamp(file).is_some() && db.steady_since(file) < making.since);
         if !is_steady || !self.is_current_unit(making.action) || unit.setup_digest(db) != making.setup {
             return Err(true);
         }

@@ -254,7 +254,7 @@ impl Project {
         for (path, digest) in &verdict.added {
             files.push(Some(db.id(path)).filter(|&file| db.digest(file) == *digest)?);
         }
-        let writes_depfile = task.fields(db).keeps_depfile && unit.outputs.len() > 1;
+        let writes_depfile = unit.keeps_depfile;
         (!writes_depfile).then(|| query::complete_headers(db, unit, files, true))
     }
 }

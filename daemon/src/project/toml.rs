@@ -59,6 +59,11 @@ impl Host for World<'_> {
             let job =
                 Job { arguments: vec![program, question.into(), "--".into(), name.into()], ..Job::default() };
             let exit = db.services.workers.ask(&job, split(&self.context.manifest).0.as_path(), environment);
+            if exit.code == 127 {
+                return Err(format!(
+                    "the package `{name}` needs pkg-config; install that, or set PKG_CONFIG"
+                ));
+            }
             let complaint = || {
                 format!(
                     "pkg-config cannot find the package `{name}`; install its development files, or set PKG_CONFIG_PATH\n{}",
@@ -98,7 +103,12 @@ impl Project {
     ) -> Result<(Graph, FxHashMap<FileId, Version>), String> {
         let (db, folder) = (&self.db, split(&context.manifest).0);
         let file = db.id(&context.manifest);
-        let (stamp, time, text) = (db.stamp(file), now(), self.read_manifest(file)?);
+        let (stamp, time, text) = (
+            db.stamp(file),
+            now(),
+            self.read_manifest(file)
+                .map_err(|reason| format!("cannot read {}: {reason}", context.manifest))?,
+        );
         let versions = FxHashMap::from_iter([(file, Version::of(stamp, time, &text))]);
         let shown = context
             .manifest

@@ -14,7 +14,7 @@ use crate::files::{HASH_LIMIT, Opened};
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Key, Shape, Task};
 use crate::store::journal::Record;
-use crate::store::{ActionResult, Column, Provenance, Shelf};
+use crate::store::{ActionResult, Column, Provenance};
 
 /// What a command found when it started, to check afterwards that its inputs held still.
 #[derive(Clone, Copy)]
@@ -39,12 +39,6 @@ pub struct Produced {
 
 pub fn locale(context: &Context) -> Digest {
     KeyBuilder::new("locale").value(&context.environment.only(MESSAGE_VARIABLES)).finish()
-}
-
-impl Shape {
-    pub fn shelf(&self) -> Shelf {
-        if matches!(self, Self::Unit(_)) { Shelf::Objects } else { Shelf::Links }
-    }
 }
 
 /// Such a result is never found by a build that wants exact debug information.
@@ -198,7 +192,7 @@ impl Project {
         self.poll(known.iter().chain(discovered).copied());
         self.poll(query::shape(&self.db, task).named_inputs());
         let db = &self.db;
-        let is_steady = |file: &FileId| db.tracker.borrow().steady_since(*file) < origin.time;
+        let is_steady = |file: &FileId| db.steady_since(*file) < origin.time;
         let all_exist = discovered.iter().all(|&file| db.stamp(file).is_some());
         let held = all_exist
             && known.iter().chain(discovered).chain(&found).all(is_steady)
@@ -210,6 +204,13 @@ impl Project {
         if let Shape::Unit(_) = query::shape(&self.db, task) {
             self.services().store.count(column, name);
         }
+    }
+
+    /// Undoes [`Self::portable_list`], and looks at the files.
+    pub(super) fn local_files(&mut self, list: &[BString]) -> Vec<FileId> {
+        let files: Vec<FileId> = list.iter().map(|path| self.db.id(&self.db.checkout.local(path))).collect();
+        self.poll(files.iter().copied());
+        files
     }
 
     pub(super) fn portable_list(&self, files: &[FileId]) -> Vec<BString> {

@@ -167,6 +167,11 @@ impl Database {
         self.tracker.borrow_mut().stamp(file, &self.paths)
     }
 
+    /// The file has been as it is since this time, if not longer.
+    pub fn steady_since(&self, file: FileId) -> i64 {
+        self.tracker.borrow().steady_since(file)
+    }
+
     pub fn digest(&self, file: FileId) -> Digest {
         super::digest(self, self.file(file))
     }

@@ -33,7 +33,7 @@ pub fn scan(db: &dyn Db, file: File) -> Arc<Scan> {
     let stamp = file.stamp(db);
     this.services.sources.known_scan(digest).unwrap_or_else(|| match stamp {
         Some(stamp) if stamp.kind == Kind::File && stamp.size <= HASH_LIMIT => {
-            this.services.scan(&this.absolute(file.id(db))).1
+            this.services.scan(&this.absolute(file.id(db)))
         }
         _ => Arc::default(),
     })

@@ -3,6 +3,7 @@
 
 mod database;
 mod file;
+mod headers;
 mod include;
 mod leading;
 mod link;
@@ -14,6 +15,7 @@ mod unit;
 
 pub use database::{Database, Db, Interest};
 use file::digest;
+pub use headers::{complete_headers, found_headers, included};
 pub use include::{search_path, tested_names, traits};
 pub use leading::{files_digest, lead, short_lead};
 pub use link::{LinkShape, link_input};
@@ -23,4 +25,4 @@ pub use task::{
 };
 pub use tokens::has_same_tokens;
 pub use tool::{Identified, identify_early};
-pub use unit::{Earlier, UnitShape, complete_headers, found_headers, included};
+pub use unit::{Earlier, UnitShape};

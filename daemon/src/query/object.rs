@@ -1,4 +1,4 @@
-//! What is in built files. Only advice asks, so a build that succeeds reads none of it.
+//! What is in built files. Only advice and reports ask, so a build that succeeds reads none of it.
 
 use super::Db;
 use super::file::{File, read};

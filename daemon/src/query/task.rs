@@ -15,6 +15,7 @@ use crate::cc::scan::Traits;
 use crate::digest::Digest;
 use crate::graph::FileId;
 use crate::graph::paths::{canonical, tidy};
+use crate::store::Shelf;
 
 #[derive(PartialEq, Eq)]
 pub struct TaskFields {
@@ -109,6 +110,10 @@ pub fn shape(db: &dyn Db, task: Task) -> Shape {
 }
 
 impl Shape {
+    pub fn shelf(&self) -> Shelf {
+        if matches!(self, Self::Unit(_)) { Shelf::Objects } else { Shelf::Links }
+    }
+
     pub fn unit(&self) -> Option<&UnitShape> {
         if let Self::Unit(unit) = self { Some(unit) } else { None }
     }

@@ -185,7 +185,7 @@ pub fn identify(db: &dyn Db, tool: Tool) -> Identified {
         _ if toolchain.family.is_none() => Some(NotCached::UnknownCompiler(name.program.clone())),
         _ if toolchain.reads_configuration => Some(NotCached::CompilerConfiguration),
         _ if name.purpose == Purpose::Link && !toolchain.lists_inputs => Some(NotCached::LinkerListsNoInputs),
-        overriding => overriding.map(|(variable, _)| NotCached::UnknownFlag(variable.clone())),
+        overriding => overriding.map(|(variable, _)| NotCached::Variable(variable.clone())),
     };
     let path = program.map(|program| this.paths.get(program)[..].into());
     Identified { identity: identity.finish(), path, is_behind_cache, toolchain, not_cached }

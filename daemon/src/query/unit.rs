@@ -3,22 +3,21 @@
 use std::sync::Arc;
 
 use bstr::BString;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use salsa::Durability;
 
 use super::Db;
-use super::file::{digest, probe, read, scan, unlisted_digest};
+use super::file::{digest, scan, unlisted_digest};
 use super::include::{Search, follow_all, header, header_version, search_path};
 use super::task::{Key, Task, declared_output, start_key};
 use super::tool::{Identified, Tool, identify};
 use crate::cc::command::NotCached;
 use crate::cc::compile::{Compile, Listing, Setup};
-use crate::cc::scan::{Include, Role, Scan, Traits, file_names};
+use crate::cc::scan::{Include, Role, Scan, Traits};
 use crate::cc::toolchain::{COMPILE_VARIABLES, Family, Purpose};
 use crate::digest::{Digest, KeyBuilder};
-use crate::files::Kind;
 use crate::graph::FileId;
-use crate::graph::paths::{join, split};
+use crate::graph::paths::split;
 
 #[salsa::input]
 pub struct SetupInput {
@@ -35,6 +34,8 @@ pub struct UnitShape {
     pub outputs: Box<[FileId]>,
     /// The compiler will list system headers too.
     pub lists_all: bool,
+    /// Its depfile stays, and is its last output.
+    pub keeps_depfile: bool,
     pub names_its_output: bool,
     pub makes_precompiled_header: bool,
     pub(super) named_files: Box<[FileId]>,
@@ -69,16 +70,16 @@ fn implied_includes(setup: &Setup) -> Vec<Include<'_>> {
 }
 
 #[derive(PartialEq, Eq)]
-struct CommandLine {
+pub(super) struct CommandLine {
     digest: Digest,
     traits: Traits,
-    found: Vec<FileId>,
+    pub found: Vec<FileId>,
     /// The values of `-D`, as if they were a header.
     definitions: Scan,
 }
 
 #[salsa::tracked]
-fn command_line(db: &dyn Db, input: SetupInput) -> CommandLine {
+pub(super) fn command_line(db: &dyn Db, input: SetupInput) -> CommandLine {
     let setup = input.setup(db);
     let definitions = crate::cc::scan::scan(&setup.directives());
     let (mut key, mut traits) = (KeyBuilder::new("command line"), definitions.traits);
@@ -122,6 +123,7 @@ impl UnitShape {
             outputs: outputs.into(),
             lists_all: compile.listing == Listing::AllHeaders
                 || not_cached.is_none() && (compile.listing == Listing::None || can_widen),
+            keeps_depfile: kept_depfile.is_some(),
             names_its_output: compile.names_its_output(),
             makes_precompiled_header: compile.setup.makes_precompiled_header(),
             named_files: compile
@@ -295,78 +297,5 @@ fn add_computed(
         names.iter().map(|name| Include { name, angled: false, next: true, role: Role::Test }).collect();
     for folder in &includers {
         follow_all(db, search, folder, includes.iter().copied(), key, traits);
-    }
-}
-
-pub fn included<'db>(db: &'db dyn Db, unit: &UnitShape, file: FileId) -> &'db [FileId] {
-    &header(db, search_path(db, unit.setup), file).found
-}
-
-/// Every file to which an include in `files` leads, whether or not its branch was taken.
-pub fn found_headers(db: &dyn Db, unit: &UnitShape, files: &[FileId]) -> FxHashSet<FileId> {
-    let search = search_path(db, unit.setup);
-    let found = files.iter().flat_map(|&file| &header(db, search, file).found);
-    found.chain(&command_line(db, unit.setup).found).copied().collect()
-}
-
-/// Adds what compilers leave out of a depfile.
-pub fn complete_headers(db: &dyn Db, unit: &UnitShape, listed: Vec<FileId>, lists_all: bool) -> Vec<FileId> {
-    let (this, search) = (db.this(), search_path(db, unit.setup));
-    let mut seen = FxHashSet::default();
-    let mut files: Vec<FileId> =
-        [unit.source].into_iter().chain(listed).filter(|&file| seen.insert(file)).collect();
-    if !lists_all {
-        files.extend(command_line(db, unit.setup).found.iter().filter(|&&file| seen.insert(file)));
-        let mut next = 0;
-        while let Some(&file) = files.get(next) {
-            next += 1;
-            files.extend(header(db, search, file).found.iter().filter(|&&file| seen.insert(file)));
-        }
-    }
-    // A header that was read under another name, through a link or as a `#pragma once` twin.
-    let mut unlisted: Vec<FileId> =
-        found_headers(db, unit, &files).into_iter().filter(|file| !seen.contains(file)).collect();
-    let by_size: FxHashMap<u64, FileId> =
-        files.iter().filter_map(|&file| Some((this.stamp(file)?.size, file))).collect();
-    unlisted.retain(|&file| {
-        let Some(stamp) = this.stamp(file).filter(|stamp| by_size.contains_key(&stamp.size)) else {
-            return false;
-        };
-        files.iter().any(|&listed| {
-            this.stamp(listed).is_some_and(|other| other.size == stamp.size)
-                && this.digest(listed) == this.digest(file)
-        })
-    });
-    unlisted.sort_by_key(|&file| this.paths.get(file));
-    files.extend(unlisted);
-
-    let mut traits = Traits::default();
-    files.iter().for_each(|&file| traits |= header(db, search, file).traits);
-    if traits.has(Traits::ASSEMBLER_READS) && !unit.asks_assembler(db) {
-        add_quoted_files(db, unit, &mut files);
-    }
-    files
-}
-
-/// Adds each file that a string in the unit, or in such a file, could name to the assembler.
-fn add_quoted_files(db: &dyn Db, unit: &UnitShape, files: &mut Vec<FileId>) {
-    let (this, setup) = (db.this(), unit.setup.setup(db));
-    let folders: Vec<BString> = [".".into()].into_iter().chain(setup.folders("-I")).collect();
-    let (mut names, mut next) = (file_names(&bstr::join("\n", &setup.flags)), 0);
-    loop {
-        for name in names.drain(..) {
-            let candidates = folders.iter().map(|folder| this.id(&join(folder, &name)));
-            let new: Vec<FileId> =
-                candidates.filter(|&id| probe(db, id) == Some(Kind::File) && !files.contains(&id)).collect();
-            files.extend(new);
-        }
-        let Some(&file) = files.get(next) else { return };
-        next += 1;
-        if !crate::services::is_system_file(&this.paths.get(file)) {
-            names = read(db, this.file(file))
-                .filter(|text| !text.contains(&0))
-                .map(|text| file_names(&text))
-                .unwrap_or_default();
-        }
     }
 }

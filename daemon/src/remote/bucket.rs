@@ -15,6 +15,7 @@ use rbuild_protocol::{AsPath, Environment, RemoteSettings};
 use url::Url;
 
 use super::PROXY_VARIABLES;
+use super::access::{certificates, header_map};
 use crate::files::Owner;
 
 pub struct Bucket {
@@ -92,8 +93,7 @@ fn client(url: &Url, settings: &RemoteSettings, access: &Environment) -> Result<
     if let Some(proxy) = if is_plain { plain } else { secure }.or(any) {
         client = client.with_proxy_url(proxy).with_proxy_excludes(excluded.unwrap_or_default());
     }
-    let extra =
-        super::grpc::certificates(settings)?.map(|pem| Certificate::from_pem_bundle(&pem)).transpose()?;
+    let extra = certificates(settings)?.map(|pem| Certificate::from_pem_bundle(&pem)).transpose()?;
     Ok(extra.into_iter().flatten().fold(client, ClientOptions::with_root_certificate))
 }
 
@@ -122,7 +122,7 @@ impl Bucket {
             }
             "http" | "https" => {
                 prefix = Path::default();
-                let client = client.with_default_headers(super::grpc::header_map(headers)?);
+                let client = client.with_default_headers(header_map(headers)?);
                 Box::new(
                     HttpBuilder::new()
                         .with_url(url.as_str())

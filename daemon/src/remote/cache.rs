@@ -10,9 +10,10 @@ use rbuild_protocol::{Context, Environment, Server};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
+use super::access::split_credentials;
 use super::bucket::Bucket;
 use super::grpc::Grpc;
-use super::health::{Health, Use, split_credentials};
+use super::health::{Health, Use};
 use crate::digest::Digest;
 use crate::files::{HASH_LIMIT, Wake};
 use crate::store::{Offer, Shelf, Store, seal, unseal};

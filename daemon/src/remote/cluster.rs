@@ -11,8 +11,9 @@ use rbuild_protocol::{CAPTURE_LIMIT, Environment, RemoteSettings, Server};
 use tokio::task::block_in_place;
 use tonic::Status;
 
+use super::access::split_credentials;
 use super::grpc::Grpc;
-use super::health::{Health, Use, split_credentials};
+use super::health::{Health, Use};
 use super::tree::{Blobs, Tree};
 use crate::files::HASH_LIMIT;
 

@@ -1,19 +1,19 @@
 //! A connection to a server of the Remote Execution API, its blobs, and its action cache.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use bazel_remote_apis::build::bazel::remote::execution::v2::action_cache_client::ActionCacheClient;
 use bazel_remote_apis::build::bazel::remote::execution::v2::content_addressable_storage_client::ContentAddressableStorageClient;
 use bazel_remote_apis::build::bazel::remote::execution::v2::{self as api, batch_update_blobs_request};
 use bazel_remote_apis::google::bytestream::byte_stream_client::ByteStreamClient;
 use bazel_remote_apis::google::bytestream::{ReadRequest, WriteRequest};
-use object_store::HeaderMap;
 use prost::Message;
-use rbuild_protocol::{AsPath, RemoteSettings};
+use rbuild_protocol::RemoteSettings;
 use tonic::metadata::MetadataMap;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig};
 use tonic::{Code, Request, Status};
 use url::Url;
 
+use super::access::{certificates, header_map};
 use super::tree::{Blobs, Tree, sha256};
 
 /// Well below the 4 MiB that a message may have.
@@ -31,27 +31,6 @@ pub struct Grpc {
 
 pub fn describe(status: &Status) -> String {
     if status.message().is_empty() { status.code().to_string() } else { status.message().to_owned() }
-}
-
-pub fn header_map(headers: &[(String, String)]) -> Result<HeaderMap> {
-    let parse = |(name, value): &(String, String)| {
-        let mut value: object_store::HeaderValue = value.parse().ok()?;
-        value.set_sensitive(true);
-        Some((name.parse().ok()?, value))
-    };
-    headers
-        .iter()
-        .map(parse)
-        .collect::<Option<_>>()
-        .context("a header has a character that HTTP does not allow")
-}
-
-/// Those that the user trusts besides the system's.
-pub fn certificates(settings: &RemoteSettings) -> Result<Option<Vec<u8>>> {
-    let read = |path: &bstr::BString| {
-        std::fs::read(path.as_path()).map_err(|error| anyhow!("cannot read {path}: {error}"))
-    };
-    settings.certificates.as_ref().map(read).transpose()
 }
 
 fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {

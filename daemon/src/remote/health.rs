@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use rbuild_protocol::{Environment, Server};
 use tokio::sync::{Semaphore, watch};
-use url::Url;
+
+use super::access::split_credentials;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 /// A transfer has this much more time for each byte, which is a megabyte in two seconds.
@@ -47,18 +47,6 @@ pub struct Health {
     requests: Semaphore,
     last_answer: Mutex<Instant>,
     slow_since: Mutex<Option<Instant>>,
-}
-
-/// The address without its user and password, and the headers with them.
-pub fn split_credentials(server: &Server) -> Result<(Url, Vec<(String, String)>)> {
-    let (mut url, mut headers) = (Url::parse(&server.address)?, server.headers.clone());
-    if !url.username().is_empty() || url.password().is_some() {
-        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
-        headers.push(("authorization".into(), format!("Basic {}", BASE64_STANDARD.encode(pair))));
-        let _ = (url.set_username(""), url.set_password(None));
-    }
-    Ok((url, headers))
 }
 
 impl Health {

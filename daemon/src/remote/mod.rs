@@ -1,6 +1,7 @@
 //! Other machines: caches that hold offers, and clusters that run compiles. A fault in one is a warning
 //! and a miss. Knows nothing of units or of the graph.
 
+mod access;
 mod bucket;
 mod cache;
 mod cluster;

@@ -14,7 +14,7 @@ use super::job::{self, Harvest};
 use super::plan::{Effect, PlanError};
 use crate::cc::command::Recognised;
 use crate::graph::ActionId;
-use crate::project::{Decision, Project};
+use crate::project::{Decision, Project, tool_job};
 use crate::query::{self, Shape, Task};
 use crate::services::{Services, Workers};
 
@@ -56,7 +56,7 @@ pub(super) fn job(project: &Project, task: Task, id: JobId, context: &Context) -
     words.extend(["-MD".into(), "-MF".into(), path_bytes(&depfile)]);
     job::add_compile_flags(&mut words, project, unit, id, &mut harvest);
     (harvest.outputs, harvest.depfile, harvest.folder) = (vec![object], Some(depfile), Some(folder));
-    Some((job::tool_job(words, unit.tool(&project.db), context), harvest))
+    Some((tool_job(words, unit.tool(&project.db), context), harvest))
 }
 
 impl Build {

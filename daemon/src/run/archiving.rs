@@ -55,16 +55,9 @@ impl Build {
         });
         let flight = self.flights.remove(&id).expect("a queued action has a flight");
         self.begin(project, id, flight.task, &flight.cause);
-        claims.insert(id, (self.client.id, None));
         let record = Record { milliseconds: 1, build: self.number, ..Record::default() };
-        self.flights.insert(
-            id,
-            Flight {
-                phase: Phase::Collecting(project.origin(flight.task), record.into(), Default::default()),
-                began: Some(Instant::now()),
-                ..flight
-            },
-        );
+        let phase = Phase::Collecting(project.origin(flight.task), record.into(), Default::default());
+        self.hand_over(claims, id, Flight { began: Some(Instant::now()), ..flight }, phase);
         true
     }
 }

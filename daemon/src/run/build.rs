@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
 
 use super::channel::{Client, ClientId, Mailbox};
-use super::flight::Flight;
+use super::flight::{Flight, Phase};
 use super::offloading::Away;
 use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
@@ -367,12 +367,17 @@ impl Build {
         id: ActionId,
         wanted: impl Fn(Effect) -> bool,
     ) -> Option<FileId> {
-        let recorded =
-            project.journal.get(id).into_iter().flat_map(|record| project.journal.files(&record.discovered));
+        let recorded = project.journal.discovered(id);
         let mut inputs = project.graph[id].dirtying_inputs().iter().copied().chain(recorded);
         inputs.find(|&input| {
             project.graph.producer(input).is_some_and(|producer| wanted(self.plan.effect(producer.id())))
         })
+    }
+
+    /// The flight stays claimed until its worker reports.
+    pub(super) fn hand_over(&mut self, claims: &mut Claims, id: ActionId, flight: Flight, phase: Phase) {
+        claims.insert(id, (self.client.id, None));
+        self.flights.insert(id, Flight { phase, ..flight });
     }
 
     /// Whether another build is working on the action. One that waits for this build is not waited for.

@@ -82,10 +82,14 @@ pub fn pass_on_panics() {
     }));
 }
 
+pub fn last_panic() -> String {
+    LAST_PANIC.lock().clone()
+}
+
 impl Drop for Client {
     fn drop(&mut self) {
         if !self.is_finished() {
-            let cause = LAST_PANIC.lock().clone();
+            let cause = last_panic();
             self.fail(Level::Error, format!("rbuildd could not go on in this build directory, and the next build starts afresh: {cause}"));
         }
     }

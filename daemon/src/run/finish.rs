@@ -1,4 +1,4 @@
-//! What follows a job or a restore: learn its inputs, store it, record it, and let its dependents go.
+//! What follows a job: learn its inputs, store it, record it, and let its dependents go.
 
 use std::fs;
 use std::time::Instant;
@@ -8,26 +8,14 @@ use rbuild_protocol::{Exit, JobId, Level, Outcome, Summary};
 
 use super::build::{Build, Claims};
 use super::channel::Done;
-use super::flight::{Flight, Phase, Running};
+use super::flight::{Flight, Phase, Product, Provider, Running};
 use super::plan::{Effect, PlanError};
-use super::seeking::Provider;
-use crate::digest::Digest;
-use crate::files::{Stamp, now};
+use crate::files::Stamp;
 use crate::graph::{ActionId, FileId};
-use crate::project::{Cause, Found, Origin, Produced, Project};
+use crate::project::{Cause, Origin, Produced, Project};
 use crate::query::{self, Shape};
 use crate::store::journal::Record;
 use crate::store::{ActionResult, Miss, Provenance};
-
-/// The outputs of a compile, archive or link are in place.
-pub struct Product {
-    pub key: Option<Digest>,
-    pub discovered: Vec<FileId>,
-    pub record: Record,
-    pub outcome: Outcome,
-    pub output: BString,
-    pub read_at: i64,
-}
 
 impl Build {
     /// Frees the job's slot. After a compile that succeeded, the next job starts before it is looked at.
@@ -122,7 +110,7 @@ impl Build {
         claims.remove(&id);
         self.inquiries.remove(&id);
         // A nested build may have loaded another manifest meanwhile.
-        if project.graph.get(id).is_none() || project.prepare(id).is_none() {
+        if project.prepare(id).is_none() {
             self.plan.requeue(id);
             return None;
         }
@@ -136,7 +124,7 @@ impl Build {
     }
 
     fn fail(&mut self, project: &mut Project, id: ActionId, flight: &Flight, code: i32, output: BString) {
-        project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
+        project.refresh_outputs(id);
         project.record_failure(id, self.story(project, flight, "failed; it was run"), self.number);
         // So that mending one of its headers counts as an edit, though it may never have compiled.
         project.possible_headers(id);
@@ -197,7 +185,7 @@ impl Build {
             let _ = fs::remove_file(project.db.locate(path));
         }
         if let Some(linked) = flight.linked.take() {
-            project.graph[id].outputs.clone().into_iter().for_each(|output| project.refresh(output, None));
+            project.refresh_outputs(id);
             self.summary.ran += 1;
             return self.deliver(project, id, &flight, Product { output, ..*linked });
         }
@@ -218,9 +206,7 @@ impl Build {
             self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
                 Done::Collected(harvest.collect(services))
             });
-            claims.insert(id, (self.client.id, None));
-            self.flights
-                .insert(id, Flight { phase: Phase::Collecting(origin, record.into(), output), ..flight });
+            self.hand_over(claims, id, flight, Phase::Collecting(origin, record.into(), output));
             return Ok(());
         }
 
@@ -309,89 +295,13 @@ impl Build {
         self.post_build_or_deliver(project, id, flight, product)
     }
 
-    fn restored(
-        &mut self,
-        project: &mut Project,
-        claims: &mut Claims,
-        id: ActionId,
-        mut flight: Flight,
-        found: Found,
-        stamps: Option<Vec<Option<Stamp>>>,
-    ) -> Result<(), PlanError> {
-        let Some(stamps) = stamps else {
-            flight.remarks = vec!["its result in the cache could not be restored".into()];
-            if let Some(Provider::OtherCheckout) = flight.provider.take() {
-                self.missed(project, claims, id, flight, Provider::OtherCheckout, Miss::NewSourceOrCommand);
-                return Ok(());
-            }
-            self.enqueue_unless_over(project, id, flight);
-            return Ok(());
-        };
-        for (stamp, blob) in
-            stamps.iter().zip(&found.result.outputs).filter_map(|(stamp, blob)| stamp.zip(*blob))
-        {
-            project.services().contents.remember(stamp, blob.digest);
-        }
-        own_outputs(project, &flight, stamps.into_iter());
-        if query::key_with(&project.db, flight.task, &found.discovered).digest != found.key {
-            self.plan.requeue(id);
-            return Ok(());
-        }
-        self.adopt(project, id, flight, found, false)
-    }
-
-    /// The outputs are those of a result in the cache. `were_there` if nothing had to be written.
-    pub(super) fn adopt(
-        &mut self,
-        project: &mut Project,
-        id: ActionId,
-        flight: Flight,
-        found: Found,
-        were_there: bool,
-    ) -> Result<(), PlanError> {
-        let Found { key, discovered, result } = found;
-        self.has_kept_outputs |= were_there;
-        let (outcome, deed) = match were_there && result.provenance.skipped.is_some() {
-            true => (Outcome::Unaffected, "was judged again, and needed no compile,"),
-            false => (Outcome::Restored, "was restored from the cache"),
-        };
-        project.count_compile(
-            flight.task,
-            |tally| &mut tally.hits,
-            flight.provider.map_or("local", Into::into),
-        );
-        if let Cause::Inputs(edited) = &flight.cause
-            && project.compiled_ahead.remove(&id)
-        {
-            project.note_work(id, flight.task, edited);
-        }
-        let record = Record {
-            milliseconds: result.milliseconds,
-            peak_memory: result.peak_memory,
-            warnings: kept_warnings(&result.diagnostics),
-            provenance: result.provenance,
-            story: self.story(project, &flight, deed).into(),
-            build: self.number,
-            ..Record::default()
-        };
-        let product = Product {
-            key: Some(key),
-            discovered,
-            record,
-            outcome,
-            output: result.diagnostics,
-            read_at: now(),
-        };
-        self.post_build_or_deliver(project, id, flight, product)
-    }
-
     pub(super) fn enqueue_unless_over(&mut self, project: &Project, id: ActionId, flight: Flight) {
         if !self.client.is_finished() {
             self.enqueue(project, id, flight);
         }
     }
 
-    fn post_build_or_deliver(
+    pub(super) fn post_build_or_deliver(
         &mut self,
         project: &mut Project,
         id: ActionId,
@@ -450,7 +360,11 @@ pub(super) fn kept_warnings(output: &[u8]) -> BString {
     output[..output.len().min(64 << 10)].into()
 }
 
-fn own_outputs(project: &mut Project, flight: &Flight, stamps: impl Iterator<Item = Option<Stamp>>) {
+pub(super) fn own_outputs(
+    project: &mut Project,
+    flight: &Flight,
+    stamps: impl Iterator<Item = Option<Stamp>>,
+) {
     let outputs = query::shape(&project.db, flight.task).outputs().to_vec();
     outputs.into_iter().zip(stamps).for_each(|(output, stamp)| project.refresh(output, stamp));
 }

@@ -4,12 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bstr::BString;
+use rbuild_protocol::Outcome;
 
-use super::finish::Product;
 use super::job::Harvest;
-use super::seeking::Provider;
 use crate::digest::Digest;
-use crate::graph::ActionId;
+use crate::graph::{ActionId, FileId};
 use crate::project::{Cause, Found, Origin, Preamble, Project, Snapshot};
 use crate::query::Task;
 use crate::services::{Slot, Verdict};
@@ -90,4 +89,21 @@ impl Flight {
             must_stay: false,
         }
     }
+}
+
+/// The outputs of a compile, archive or link are in place.
+pub struct Product {
+    pub key: Option<Digest>,
+    pub discovered: Vec<FileId>,
+    pub record: Record,
+    pub outcome: Outcome,
+    pub output: BString,
+    pub read_at: i64,
+}
+
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Provider {
+    OtherCheckout,
+    Remote,
 }

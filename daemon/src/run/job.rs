@@ -16,12 +16,9 @@ use crate::cc::toolchain::Family;
 use crate::cc::{binary, shell};
 use crate::frontend::depfile;
 use crate::graph::ActionId;
-use crate::project::{Preamble, Produced, Project, reason};
-use crate::query::{self, Identified, LinkShape, Shape, Task, UnitShape};
+use crate::project::{Preamble, Produced, Project, reason, tool_job};
+use crate::query::{self, LinkShape, Shape, Task, UnitShape};
 use crate::services::{Services, is_system_file};
-
-/// A compiler spends a tenth of its time on page faults unless its heap grows in large steps.
-const ALLOCATOR_SETTINGS: &str = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864";
 
 /// Where a job's results will be.
 #[derive(Default)]
@@ -100,7 +97,7 @@ fn copied_from(root: &Path, program: &Path, listed: &[BString]) -> Vec<BString> 
 }
 
 /// A shell is spared where it would only remove quotes. A bare name could be one of its built-ins.
-pub fn as_written(script: &BString) -> Job {
+fn as_written(script: &BString) -> Job {
     let words = shell::first_command(script)
         .filter(|(_, rest)| rest.is_none())
         .map(|(words, _)| words)
@@ -119,23 +116,6 @@ pub fn without_shell(script: &BString) -> Job {
         arguments: words.map(|(words, _)| words).unwrap_or_default(),
         ..Job::default()
     }
-}
-
-pub fn tool_job(mut arguments: Vec<BString>, tool: &Identified, context: &Context) -> Job {
-    if let Some(compiler) = tool.path.clone().filter(|_| tool.is_behind_cache) {
-        arguments[0] = compiler;
-    }
-    let tunables = context
-        .environment
-        .get("GLIBC_TUNABLES")
-        .is_none()
-        .then(|| ("GLIBC_TUNABLES".into(), ALLOCATOR_SETTINGS.into()));
-    Job { arguments, variables: tunables.into_iter().collect(), ..Job::default() }
-}
-
-/// The compiler with a unit's flags, and no file.
-pub fn bare_compiler(project: &Project, unit: &UnitShape, context: &Context) -> Job {
-    tool_job(unit.setup.setup(&project.db).command(), unit.tool(&project.db), context)
 }
 
 /// The flags that every cached compile gets. `words` already asks for a depfile.

@@ -1,4 +1,4 @@
-//! Starts and stops a build's work: jobs in the client, and restores on the workers.
+//! Queues a build's jobs, starts them in the client, and stops them.
 
 use std::fs;
 use std::time::{Duration, Instant};
@@ -8,13 +8,11 @@ use rustix::process::{Pid, Signal};
 
 use super::ahead;
 use super::build::{Build, Claims};
-use super::channel::Done;
 use super::flight::{Flight, Phase, Running};
 use super::job::{self, Harvest};
 use super::plan::PlanError;
-use crate::digest::Digest;
 use crate::graph::ActionId;
-use crate::project::{Cause, Found, Project, Snapshot};
+use crate::project::{Cause, Project, Snapshot};
 use crate::query::{self, Shape};
 use crate::services::{Slot, Workers};
 
@@ -38,31 +36,6 @@ impl Build {
         self.sharing.add(id, flight.task);
         self.queue.push(rank);
         self.flights.insert(id, Flight { phase: Phase::Queued, ..flight });
-    }
-
-    pub(super) fn restore(
-        &mut self,
-        project: &mut Project,
-        claims: &mut Claims,
-        id: ActionId,
-        flight: Flight,
-        found: Found,
-    ) -> Result<(), PlanError> {
-        let shape = query::shape(&project.db, flight.task);
-        let stored = found.result.outputs.iter().map(|blob| blob.map_or(Digest::ABSENT, |blob| blob.digest));
-        if stored.eq(shape.outputs().iter().map(|&output| project.db.digest(output))) {
-            return self.adopt(project, id, flight, found, true);
-        }
-        let paths: Vec<_> = shape.outputs().iter().map(|&output| project.db.absolute(output)).collect();
-        let (shelf, result, owner) = (shape.shelf(), found.result.clone(), project.owner);
-        self.mailbox.delegate(project.services(), self.client.id, id, move |services| {
-            Done::Restored(
-                services.workers.without_spawning(|| services.store.restore(shelf, &result, &paths, owner)),
-            )
-        });
-        claims.insert(id, (self.client.id, None));
-        self.flights.insert(id, Flight { phase: Phase::Restoring(found.into()), ..flight });
-        Ok(())
     }
 
     /// A build with no job running may always start one: it may be nested in a job that holds the last slot.

@@ -12,12 +12,12 @@ mod launch;
 mod offloading;
 mod plan;
 mod queue;
+mod restoring;
 mod seeking;
 mod sharing;
 mod skipping;
 mod verify;
 
 pub use build::{Build, Claims};
-pub use channel::{Client, ClientId, Done, Mailbox, pass_on_panics};
-pub use job::bare_compiler;
+pub use channel::{Client, ClientId, Done, Mailbox, last_panic, pass_on_panics};
 pub use verify::Verification;

@@ -161,8 +161,6 @@ impl Build {
         };
         self.summary.remote += 1;
         flight.remarks.push("it ran on another machine".into());
-        claims.insert(id, (self.client.id, None));
-        self.flights
-            .insert(id, Flight { phase: Phase::Collecting(away.origin, record.into(), printed), ..flight });
+        self.hand_over(claims, id, flight, Phase::Collecting(away.origin, record.into(), printed));
     }
 }

@@ -5,7 +5,7 @@ use tokio::task::block_in_place;
 
 use super::build::{Build, Claims};
 use super::channel::Done;
-use super::flight::{Flight, Phase};
+use super::flight::{Flight, Phase, Provider};
 use super::plan::{Effect, PlanError};
 use crate::graph::ActionId;
 use crate::project::{Found, Project};
@@ -13,13 +13,6 @@ use crate::store::{Miss, Offer};
 
 /// Enough to keep the connections busy. Each answer is held in memory until it has been weighed.
 const MOST_INQUIRIES: usize = 256;
-
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub(super) enum Provider {
-    OtherCheckout,
-    Remote,
-}
 
 impl Build {
     pub(super) fn seek(&mut self, project: &mut Project, claims: &mut Claims) {
@@ -88,8 +81,7 @@ impl Build {
                 })
             }),
         }
-        claims.insert(id, (self.client.id, None));
-        self.flights.insert(id, Flight { phase: Phase::Choosing(provider, found.into()), ..flight });
+        self.hand_over(claims, id, flight, Phase::Choosing(provider, found.into()));
     }
 
     pub(super) fn missed(
@@ -110,8 +102,7 @@ impl Build {
             }
             Some((cache, name)) => {
                 self.inquire(project, id, async move { Done::Offered(cache.offers(name).await) });
-                claims.insert(id, (self.client.id, None));
-                self.flights.insert(id, Flight { phase: Phase::Asking, ..flight });
+                self.hand_over(claims, id, flight, Phase::Asking);
             }
             None => self.enqueue_unless_over(project, id, flight),
         }

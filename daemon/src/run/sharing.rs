@@ -3,7 +3,6 @@
 use rustc_hash::FxHashMap;
 
 use super::build::Build;
-use super::job;
 use crate::cc::preprocess::{mix, name_hash};
 use crate::graph::ActionId;
 use crate::project::Project;
@@ -62,9 +61,7 @@ impl Build {
             && !project.awaits_preamble(task, &self.context)
             && let Some(slot) = project.services().slots.take(0, usize::MAX, u64::MAX, &self.mailbox.wake)
         {
-            project.order_preamble(id, task, &self.context, Some((length, slot)), |project, unit| {
-                job::bare_compiler(project, unit, &self.context)
-            });
+            project.order_preamble(id, task, &self.context, Some((length, slot)));
         }
     }
 }

@@ -8,8 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::build::{Build, Claims};
 use super::channel::Done;
-use super::finish::Product;
-use super::flight::{Flight, Phase};
+use super::flight::{Flight, Phase, Product};
 use super::plan::PlanError;
 use crate::cc::outline::{Index, RULES_VERSION};
 use crate::files::Opened;
@@ -62,10 +61,9 @@ impl Build {
             }
             Skip::Judge(case) => {
                 flight.proves.1 = query::key(&project.db, flight.task).digest;
-                flight.phase = Phase::Judging(project.origin(flight.task));
+                let phase = Phase::Judging(project.origin(flight.task));
                 self.witnesses.unjudged.push((id, case));
-                claims.insert(id, (self.client.id, None));
-                self.flights.insert(id, flight);
+                self.hand_over(claims, id, flight, phase);
                 return Ok(());
             }
         }

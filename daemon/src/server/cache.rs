@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use rbuild_protocol::{AsPath, CacheCommand, Level, Reply, Settings, Summary};
 
+use crate::run::last_panic;
 use crate::services::Services;
 use crate::store::{Store, Usage};
 
 fn size(Usage { bytes, link_bytes, entries }: Usage, limit: u64) -> String {
     let [bytes, limit, link_bytes] =
-        [bytes, limit, link_bytes].map(|bytes| format!("{:.1} MB", bytes as f64 / 1e6));
+        [bytes, limit, link_bytes].map(|bytes| humansize::format_size(bytes, humansize::DECIMAL));
     format!("{entries} entries, {bytes} of {limit}, with {link_bytes} in archives and link results")
 }
 
@@ -64,7 +65,7 @@ pub async fn answer(services: &Arc<Services>, command: CacheCommand, settings: S
         services.workers.wait_for_writes();
         let _ = sender.send(obey(&services.store, command, settings.cache_size));
     });
-    match receiver.await.unwrap_or_else(|_| Err("rbuildd met an internal error".into())) {
+    match receiver.await.unwrap_or_else(|_| Err(last_panic())) {
         Ok(text) => vec![Reply::Text((text + "\n").into()), Reply::Done(Summary::default())],
         Err(text) => {
             vec![Reply::Note { level: Level::Error, text: text.into() }, Reply::Done(Summary::with_code(1))]

@@ -19,6 +19,9 @@ use crate::cc::search::SearchPath;
 use crate::digest::Digest;
 use crate::frontend::depfile;
 
+/// Loading a preamble takes about as long as parsing this many tokens.
+const LEAST_TOKENS: usize = 15_000;
+
 pub struct Order {
     pub replay: Replay,
     pub source: Arc<[u8]>,
@@ -28,7 +31,6 @@ pub struct Order {
     pub environment: Environment,
     pub edited: Vec<(u64, u64)>,
     pub most_directives: usize,
-    pub least_tokens: usize,
     pub ignores_debug_info: bool,
     /// Clang does not warn of an unused private field of a precompiled class.
     pub keeps_classes_out: bool,
@@ -173,7 +175,7 @@ impl Order {
             saving = cuts.last().and_then(&mut weigh);
         }
         match (cuts.pop(), saving) {
-            (Some(cut), Some(saving)) if saving.tokens >= self.least_tokens => Ok((cut, saving)),
+            (Some(cut), Some(saving)) if saving.tokens >= LEAST_TOKENS => Ok((cut, saving)),
             (_, Some(_)) => Err("its leading includes are too light to repay one".into()),
             _ => Err(doubt),
         }

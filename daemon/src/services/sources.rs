@@ -99,14 +99,14 @@ impl Services {
             .or_else(|| Some(Arc::new(scan(&self.store.blob(Shelf::Sources, digest)?))))
     }
 
-    /// Scans the file, and keeps its text for judging later edits. Gives the digest of what it read.
-    pub fn scan(self: &Arc<Self>, path: &Path) -> (Digest, Arc<Scan>) {
+    /// Scans the file, and keeps its text for judging later edits.
+    pub fn scan(self: &Arc<Self>, path: &Path) -> Arc<Scan> {
         let text = unless_short(path, std::fs::read(path)).unwrap_or_default();
         let (digest, scan) = (Digest::of(&text), Arc::new(scan(&text)));
         self.sources.remember_scan(digest, scan.clone());
         if !is_system_file(&rbuild_protocol::path_bytes(path)) {
             self.store_later(move |store| _ = store.put_blob(Shelf::Sources, digest, &text[..]));
         }
-        (digest, scan)
+        scan
     }
 }

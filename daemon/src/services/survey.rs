@@ -3,7 +3,7 @@
 use bstr::{BString, ByteSlice};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cc::command::extension;
+use crate::cc::compile::is_header;
 use crate::cc::entities::{Entity, Sort, Word, entities, past_group};
 use crate::cc::preprocess::{Directive, Lexed, Preprocessor, Result, Segment, mix, name_hash};
 
@@ -84,28 +84,40 @@ fn is_for_reading_once(path: &[u8], lexed: &Lexed, gives_tokens: bool) -> bool {
     let defines = directives()
         .take_while(|&directive| directive != Directive::If)
         .any(|directive| directive == Directive::Define);
-    matches!(extension(path), b"h" | b"hh" | b"hpp" | b"hxx" | b"H")
+    is_header(path)
         && (gives_tokens || defines)
         && directives().all(|directive| directive != Directive::Undef)
 }
 
 pub fn survey(preprocessor: &mut Preprocessor, is_cxx: bool) -> Result<Survey> {
     let (mut words, mut given) = (Vec::new(), FxHashMap::<usize, u64>::default());
+    // For each open brace, what it is the start of.
+    let mut scopes = vec![0];
     while let Some(output) = preprocessor.next_output()? {
         if !output.in_system_header && !output.is_pragma {
             let (inclusion, line) = preprocessor.position();
+            let scope = scopes[scopes.len() - 1];
+            match (&words[..], output.token.text) {
+                ([.., Word { text: b"namespace", .. }, name], b"{") => {
+                    scopes.push(mix(scope, name_hash(name.text)))
+                }
+                ([.., Word { text: b"extern", .. }, _], b"{") => scopes.push(scope),
+                (_, b"{") => scopes.push(words.len() as u64),
+                (_, b"}") => scopes.truncate((scopes.len() - 1).max(1)),
+                _ => {}
+            }
             words.push(Word { text: output.token.text, file: output.file, line });
             given
                 .entry(inclusion)
                 .and_modify(|hash| *hash = mix(*hash, output.token.hash))
-                .or_insert(output.token.hash);
+                .or_insert(mix(scope, output.token.hash));
         }
     }
     let (inclusions, mut firsts, mut repeats) =
         (&preprocessor.findings.inclusions, FxHashMap::default(), Vec::new());
     for (index, inclusion) in inclusions.iter().enumerate().filter(|(_, inclusion)| !inclusion.is_system) {
         let first = *firsts.entry(inclusion.source.identity).or_insert(index);
-        // A list that is expanded in two ways gives other tokens each time.
+        // A list that is expanded in two ways, or in two scopes, is meant to be read twice.
         let is_repeat =
             first != index && inclusion.source.identity != (0, 0) && given.get(&first) == given.get(&index);
         if is_repeat

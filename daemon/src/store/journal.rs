@@ -161,6 +161,11 @@ impl Journal {
         self.versions(ids).map(|(file, _)| file)
     }
 
+    /// What the action read when it last ran, besides its declared inputs.
+    pub fn discovered(&self, action: ActionId) -> impl Iterator<Item = FileId> {
+        self.get(action).into_iter().flat_map(|record| self.files(&record.discovered))
+    }
+
     fn number(&mut self, file: FileId) -> u32 {
         self.path_numbers[file] = Some(self.path_count);
         self.path_count += 1;

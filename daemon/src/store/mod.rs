@@ -3,7 +3,8 @@
 //!
 //! The cache is `v1/SHELF/XX/DIGEST`. A blob is a file's bytes, named by their digest. Every other
 //! entry is a record: 16 bytes of its body's digest, then the body in the protocol's codec.
-//! An entry's modification time is when it was last used.
+//! An entry's modification time is when it was last used. Beside the shelves are the records `ledger` and
+//! `tally`, and `drafts`, where entries are written. `journals/DIGEST` is a folder for `rbuild cc`.
 
 pub mod journal;
 mod offers;
@@ -34,7 +35,8 @@ use crate::digest::Digest;
 const VERSION: &str = "v1";
 const CHECKSUM: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+#[derive(Clone, Copy, PartialEq, Eq, Debug, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Shelf {
     /// Blobs that compiles wrote.
     Objects,
@@ -51,17 +53,6 @@ pub enum Shelf {
 }
 
 impl Shelf {
-    const ALL: [Self; 8] = [
-        Self::Objects,
-        Self::Links,
-        Self::Sources,
-        Self::Results,
-        Self::Lists,
-        Self::Offers,
-        Self::Toolchains,
-        Self::Journals,
-    ];
-
     /// Below the top of a cache, local or remote.
     pub fn entry_name(self, digest: Digest) -> String {
         let name = digest.to_string();
@@ -69,16 +60,7 @@ impl Shelf {
     }
 
     fn name(self) -> &'static str {
-        match self {
-            Self::Objects => "objects",
-            Self::Links => "links",
-            Self::Sources => "sources",
-            Self::Results => "results",
-            Self::Lists => "lists",
-            Self::Offers => "offers",
-            Self::Toolchains => "toolchains",
-            Self::Journals => "journals",
-        }
+        self.into()
     }
 }
 

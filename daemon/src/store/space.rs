@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use super::{Shelf, Store};
 
@@ -46,7 +47,7 @@ fn children(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 
 impl Store {
     fn entries(&self) -> impl Iterator<Item = Entry> {
-        Shelf::ALL.into_iter().flat_map(|shelf| {
+        Shelf::VARIANTS.iter().copied().flat_map(|shelf| {
             children(&self.root.join(shelf.name())).flat_map(|shard| children(&shard.path())).filter_map(
                 move |entry| {
                     let file = entry.metadata().ok()?;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use rbuild_protocol::Summary;
 
 use super::{Activity, Workspace};
-use crate::run::{Build, ClientId, bare_compiler};
+use crate::run::{Build, ClientId};
 
 impl Workspace {
     pub(super) fn dismiss_listeners(&mut self, leaves: impl Fn(ClientId) -> bool) {
@@ -51,7 +51,7 @@ impl Workspace {
             self.activities.push(Activity::Build(ahead));
         } else {
             self.project.serve(&context);
-            self.project.prepare_preambles(&context, |project, unit| bare_compiler(project, unit, &context));
+            self.project.prepare_preambles(&context);
             if !context.settings.disabled.skip {
                 self.project.index_some_units();
             }

@@ -289,8 +289,7 @@ impl Workspace {
     fn absorb(&mut self, exits: Vec<(ClientId, ActionId, Exit)>, returns: Vec<(ClientId, ActionId, Done)>) {
         let Self { project, claims, activities, .. } = self;
         let is_opaque = |project: &mut Project, action| {
-            project.graph.get(action).is_none()
-                || project.prepare(action).is_none_or(|task| project.may_write_anything(task))
+            project.prepare(action).is_none_or(|task| project.may_write_anything(task))
         };
         if exits.iter().any(|&(_, action, _)| is_opaque(project, action)) || !returns.is_empty() {
             project.disturb();

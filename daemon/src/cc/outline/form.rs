@@ -39,7 +39,7 @@ fn is_tag_keyword(word: &[u8]) -> bool {
     matches!(word, b"struct" | b"union" | b"enum" | b"class")
 }
 
-pub fn is_identifier(output: &Output) -> bool {
+fn is_identifier(output: &Output) -> bool {
     let word = output.token.text;
     output.token.kind == Kind::Name
         && !TYPES.has(&output.token)

@@ -14,9 +14,6 @@ pub struct Dialect {
     pub answers: RwLock<FxHashMap<BString, i64>>,
     pub is_cxx: bool,
     pub is_clang: bool,
-    /// Before C99.
-    pub is_old_c: bool,
-    pub is_strict: bool,
     pub(super) has_true: bool,
     pub(super) has_unsigned_wchar: bool,
     pub(super) keeps_lone_comma: bool,
@@ -39,8 +36,6 @@ impl Dialect {
             answers: RwLock::new(answers),
             is_cxx: cxx > 0,
             is_clang,
-            is_old_c: cxx == 0 && c < 199_901,
-            is_strict,
             has_true: cxx > 0 || c >= 202_311,
             has_unsigned_wchar: predefined.contains_str("#define __WCHAR_TYPE__ unsigned")
                 || predefined.contains_str("__WCHAR_TYPE__ short unsigned"),

@@ -1,6 +1,6 @@
 //! Classes and inline functions that units of one program define differently.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -103,6 +103,9 @@ impl Definitions {
                     });
                 let Some((one, other)) = pair else { continue };
                 let (fault, sizes) = match aspect {
+                    Aspect::Layout if one.1 == other.1 => {
+                        (format!("class `{name}` has two layouts, whose members differ,"), Default::default())
+                    }
                     Aspect::Layout => (
                         format!("class `{name}` has two layouts"),
                         [one.1, other.1].map(|size| format!(", of {size} bytes")),
@@ -123,7 +126,7 @@ impl Definitions {
                     [id.0, source(one.3), source(other.3)].map(|file| project.show(file));
                 let fault = format!("{fault} in {program}; {first} has this one{}", sizes[0]);
                 findings.report(
-                    format!("definition {name}"),
+                    format!("definition {name} {:?}", BTreeSet::from([one.2, other.2])),
                     [(one.2, fault), (other.2, format!("{second} has this one{}: {remedy}", sizes[1]))],
                 );
             }

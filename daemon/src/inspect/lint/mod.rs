@@ -114,7 +114,11 @@ pub fn lint(project: &mut Project) -> Result<Findings, String> {
                 [(second, fault), (first, "it was first included here".into())],
             );
         }
-        match is_cxx.then(|| query::layouts(&project.db, project.db.file(*object))) {
+        let has_debug_info =
+            project.unit_of(*object).is_some_and(|unit| unit.setup.setup(&project.db).has_debug_info());
+        match is_cxx.then(|| {
+            query::layouts(&project.db, project.db.file(*object)).as_ref().filter(|_| has_debug_info)
+        }) {
             Some(Some(layouts)) => definitions.add_layouts(*object, layouts),
             Some(None) => findings.pass_over(
                 *source,
