@@ -115,19 +115,10 @@ impl Server {
             weed.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
         }
         let server = Self::start(folder, ports[0], &mut weed);
-        // The first write makes the bucket's volumes, which takes seconds.
-        for path in ["cache", "cache/first"] {
-            let mut put = Command::new("curl");
-            put.args("-sf --noproxy * -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD".split(' '));
-            put.args([
-                "--user",
-                &format!("{key}:{secret}"),
-                "--data-binary",
-                if path == "cache" { "" } else { "text" },
-            ]);
-            put.arg(format!("{}/{path}", server.address("http")));
-            wait_until("SeaweedFS takes a write", || put.output().unwrap().status.success());
-        }
+        let mut make_bucket = Command::new("curl");
+        make_bucket.args("-sf --noproxy * -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD".split(' '));
+        make_bucket.args(["--user", &format!("{key}:{secret}"), &(server.address("http") + "/cache")]);
+        wait_until("the bucket is made", || make_bucket.output().unwrap().status.success());
         server
     }
 

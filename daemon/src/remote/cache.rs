@@ -5,6 +5,8 @@ use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use std::time::Duration;
+
 use anyhow::{Result, anyhow};
 use rbuild_protocol::{Context, Environment, Server};
 use tokio::sync::Semaphore;
@@ -21,6 +23,9 @@ use crate::store::{Offer, Shelf, Store, seal, unseal};
 const LONGEST_RECORD: u64 = 64 << 20;
 /// Each holds an object in memory.
 const UPLOADS_AT_ONCE: usize = 16;
+
+/// How much longer an upload may take while its server answers look-ups.
+const SECONDS_FOR_A_LIVE_SERVER: usize = 20;
 
 enum Backend {
     Bucket(Bucket),
@@ -101,7 +106,18 @@ impl Cache {
                 Backend::Grpc(grpc) => grpc.put(&name, frame).await,
             }
         };
-        self.health.request(Use::Writing, bytes.len() as u64, put).await
+        // Each answer renews the deadline. Some servers stall over their first writes while they make room.
+        let show_life = async {
+            for _ in 0..SECONDS_FOR_A_LIVE_SERVER {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                self.get(Shelf::Offers, Digest::ABSENT, None).await;
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            stored = self.health.request(Use::Writing, bytes.len() as u64, put) => stored,
+            never = show_life => never,
+        }
     }
 
     fn unless_damaged<T>(&self, entry: Option<T>) -> Option<T> {
