@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -13,7 +14,8 @@ use crate::digest::Digest;
 use crate::files::unless_short;
 use crate::store::Shelf;
 
-const MOST_SCANS: usize = 1_000_000;
+/// Each edit adds a version, so a table is swept after this many, or after half as many as it holds.
+const ADDITIONS_BEFORE_A_SWEEP: usize = 256;
 const MOST_LEXED_BYTES: usize = 96 << 20;
 /// Most files are sources, which one unit reads once.
 const MOST_UNSHARED_BYTES: usize = 12 << 20;
@@ -21,14 +23,20 @@ const MOST_UNSHARED_BYTES: usize = 12 << 20;
 #[derive(Default)]
 pub struct Sources {
     scans: Mutex<FxHashMap<Digest, Arc<Scan>>>,
+    added_scans: AtomicUsize,
     lexed: Mutex<LexedFiles>,
 }
 
 #[derive(Default)]
 struct LexedFiles {
-    /// Each with whether it has been asked for again.
+    /// Each with whether it has been asked for since the last sweep.
     table: FxHashMap<Digest, (Arc<Lexed>, bool)>,
+    added: usize,
     added_bytes: usize,
+}
+
+fn is_sweep_due(added: usize, held: usize) -> bool {
+    added > ADDITIONS_BEFORE_A_SWEEP.max(held / 2)
 }
 
 impl LexedFiles {
@@ -39,10 +47,11 @@ impl LexedFiles {
     }
 
     fn insert(&mut self, digest: Digest, lexed: Arc<Lexed>) {
-        self.added_bytes += lexed.size();
-        if self.added_bytes > MOST_UNSHARED_BYTES {
-            self.added_bytes = 0;
-            self.table.retain(|_, (lexed, is_shared)| *is_shared || Arc::strong_count(lexed) > 1);
+        (self.added, self.added_bytes) = (self.added + 1, self.added_bytes + lexed.size());
+        if self.added_bytes > MOST_UNSHARED_BYTES || is_sweep_due(self.added, self.table.len()) {
+            (self.added, self.added_bytes) = (0, 0);
+            self.table
+                .retain(|_, (lexed, is_shared)| std::mem::take(is_shared) || Arc::strong_count(lexed) > 1);
             if self.table.values().map(|(lexed, _)| lexed.size()).sum::<usize>() > MOST_LEXED_BYTES {
                 self.table.clear();
             }
@@ -71,8 +80,14 @@ impl Sources {
     }
 
     pub fn remember_scan(&self, digest: Digest, scan: Arc<Scan>) {
+        self.scans.lock().insert(digest, scan);
+    }
+
+    /// Those that a journal has recalled do not count, since no query holds them yet.
+    fn add_scan(&self, digest: Digest, scan: Arc<Scan>) {
         let mut scans = self.scans.lock();
-        if scans.len() >= MOST_SCANS {
+        if is_sweep_due(self.added_scans.fetch_add(1, Ordering::Relaxed), scans.len()) {
+            self.added_scans.store(0, Ordering::Relaxed);
             scans.retain(|_, scan| Arc::strong_count(scan) > 1);
         }
         scans.insert(digest, scan);
@@ -103,7 +118,7 @@ impl Services {
     pub fn scan(self: &Arc<Self>, path: &Path) -> Arc<Scan> {
         let text = unless_short(path, std::fs::read(path)).unwrap_or_default();
         let (digest, scan) = (Digest::of(&text), Arc::new(scan(&text)));
-        self.sources.remember_scan(digest, scan.clone());
+        self.sources.add_scan(digest, scan.clone());
         if !is_system_file(&rbuild_protocol::path_bytes(path)) {
             self.store_later(move |store| _ = store.put_blob(Shelf::Sources, digest, &text[..]));
         }
