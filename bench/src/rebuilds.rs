@@ -68,6 +68,8 @@ pub fn switch(options: &Options) {
 }
 
 pub fn refill(options: &Options) {
+    // Ninja alone has no cache to refill from.
+    let options = &Options { peers: vec![Tool::Ccache], ..options.clone() };
     for project in options.projects(SMALL) {
         let times = race(&project.built(options), options.rounds, |contender, _| {
             contender.clean();

@@ -206,6 +206,8 @@ fn programs_can_be_run_as_soon_as_they_are_restored() {
 fn a_new_daemon_answers_a_noop_from_stamps_and_misses_no_change() {
     let mut sandbox = cmake_project();
     let rbuild = rbuild_tests::programs::own("rbuild").display().to_string();
+    sandbox.write("empty/CMakeLists.txt", "");
+    sandbox.append("CMakeLists.txt", "add_subdirectory(empty)\n");
     let loads_the_project = |sandbox: &Sandbox| {
         sandbox.shell(&format!("strace -f -e trace=openat -o ../calls {rbuild} -C build --no-daemon"));
         sandbox.read("../calls").contains("build.ninja")

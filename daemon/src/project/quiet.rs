@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::Project;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::Stamp;
-use crate::graph::FileId;
 use crate::graph::paths::join;
+use crate::graph::{ActionId, FileId};
 use crate::services::Workers;
 use crate::store::{seal, unseal};
 
@@ -70,8 +70,9 @@ impl Project {
         else {
             return;
         };
-        let is_settled = |project: &Self, file: &FileId| {
-            project.graph.producer(*file).is_none_or(|action| project.is_settled(action.id()))
+        // A phony target with no inputs never settles, and CMake makes one for each folder with nothing to build.
+        let is_idle = |project: &Self, id: ActionId| {
+            project.is_settled(id) || project.graph[id].is_phony() && project.graph[id].validations.is_empty()
         };
         let is_current = !self.is_manifest_outdated()
             && edits == self.edits
@@ -79,7 +80,7 @@ impl Project {
             && !self.journal.is_outdated();
         if !is_current
             || !self.graph.self_references.is_empty()
-            || !targets.iter().all(|file| is_settled(self, file))
+            || !self.graph.needed_by(&targets).into_iter().all(|id| is_idle(self, id))
         {
             return;
         }
