@@ -82,16 +82,24 @@ impl Tracker {
     }
 
     /// Every file that has been looked at, with whether it is a folder whose entries do not matter. None if one
-    /// could have changed and kept its stamp.
-    pub fn certain_stamps(&self) -> Option<impl Iterator<Item = (FileId, Option<Stamp>, bool)>> {
+    /// could have changed and kept its stamp. `barrier` is a time just before the last one.
+    pub fn certain_stamps(
+        &self,
+        barrier: i64,
+    ) -> Option<impl Iterator<Item = (FileId, Option<Stamp>, bool)>> {
         let observed = || self.files.iter().filter(|(_, tracked)| tracked.observed);
         let is_only_a_place = |tracked: &Tracked| {
             tracked.stamp.is_some_and(|stamp| stamp.kind == Kind::Folder)
                 && !tracked.is_listed
                 && !tracked.always_polled
         };
-        let is_certain =
-            observed().all(|(_, tracked)| !tracked.racy || tracked.own || is_only_a_place(tracked));
+        // A second write would have given an event, and a later one gets another stamp.
+        let has_held_still = |file, tracked: &Tracked| {
+            !self.polled.contains(&file) && tracked.stamp.is_some_and(|stamp| !stamp.is_racy(barrier))
+        };
+        let is_certain = observed().all(|(file, tracked)| {
+            !tracked.racy || has_held_still(file, tracked) || tracked.own || is_only_a_place(tracked)
+        });
         is_certain
             .then(|| observed().map(move |(file, tracked)| (file, tracked.stamp, is_only_a_place(tracked))))
     }

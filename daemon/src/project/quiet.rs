@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Project;
 use crate::digest::{Digest, KeyBuilder};
-use crate::files::Stamp;
+use crate::files::{Stamp, now};
 use crate::graph::paths::join;
 use crate::graph::{ActionId, FileId};
 use crate::services::Workers;
@@ -70,6 +70,8 @@ impl Project {
         else {
             return;
         };
+        let barrier = now();
+        self.disturb();
         // A phony target with no inputs never settles, and CMake makes one for each folder with nothing to build.
         let is_idle = |project: &Self, id: ActionId| {
             project.is_settled(id) || project.graph[id].is_phony() && project.graph[id].validations.is_empty()
@@ -85,7 +87,7 @@ impl Project {
             return;
         }
         let tracker = self.db.tracker.borrow();
-        let Some(observed) = tracker.certain_stamps() else { return };
+        let Some(observed) = tracker.certain_stamps(barrier) else { return };
         let mut files: Vec<_> = observed
             .map(|(file, stamp, is_only_a_place)| {
                 (self.db.paths.get(file)[..].into(), stamp, is_only_a_place)
