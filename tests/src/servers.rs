@@ -115,10 +115,19 @@ impl Server {
             weed.args([format!("-{part}.port={}", ports[0]), format!("-{part}.port.grpc={}", ports[1])]);
         }
         let server = Self::start(folder, ports[0], &mut weed);
-        let mut make_bucket = Command::new("curl");
-        make_bucket.args("-sf --noproxy * -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD".split(' '));
-        make_bucket.args(["--user", &format!("{key}:{secret}"), &(server.address("http") + "/cache")]);
-        wait_until("the bucket is made", || make_bucket.output().unwrap().status.success());
+        // For its first fifteen seconds it makes no volume, which all but the smallest entries need.
+        for (path, body) in [("cache", String::new()), ("cache/first", "x".repeat(50_000))] {
+            let mut put = Command::new("curl");
+            put.args("-sf --noproxy * -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD".split(' '));
+            put.args([
+                "--user",
+                &format!("{key}:{secret}"),
+                "--data-binary",
+                &body,
+                &format!("{}/{path}", server.address("http")),
+            ]);
+            wait_until("SeaweedFS takes a write", || put.output().unwrap().status.success());
+        }
         server
     }
 

@@ -110,7 +110,7 @@ impl Bucket {
             max_backoff: Duration::from_millis(300),
             base: 3.0,
         };
-        let retry = RetryConfig { backoff, max_retries: 2, retry_timeout: Duration::from_secs(2) };
+        let retry = RetryConfig { backoff, max_retries: 2, retry_timeout: Duration::from_secs(30) };
         let (client, options) =
             (client(url, settings, access)?, configuration(url.scheme(), access, settings.asks_instance));
         let (mut prefix, mut folder) = (Path::from_url_path(url.path())?, None);
