@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use bstr::BString;
 use rbuild_protocol::frame::{self, Decoder};
 use rbuild_protocol::{AsPath, Exit, Job, JobId, Level, Process, Reply, Report, Request, Summary, address};
 use rustix::event::{PollFd, PollFlags, poll};
@@ -59,6 +60,7 @@ struct Exchange<'a> {
     waiting: VecDeque<(JobId, Job)>,
     running: Vec<(JobId, Process)>,
     reports: Vec<u8>,
+    temporaries: Vec<BString>,
 }
 
 /// A daemon that dies costs time only: the request goes to another.
@@ -71,7 +73,7 @@ pub fn run(
     let signals = Signals::catch()?;
     for attempt in 1..=ATTEMPTS {
         let connection = caller.daemon.ask(request, caller.wants_daemon && attempt < ATTEMPTS)?;
-        let (waiting, running, reports) = Default::default();
+        let (waiting, running, reports, temporaries) = Default::default();
         let mut exchange = Exchange {
             daemon: &caller.daemon,
             connection,
@@ -81,9 +83,13 @@ pub fn run(
             waiting,
             running,
             reports,
+            temporaries,
         };
         let summary = exchange.serve(signals);
         exchange.stop_jobs(Signal::TERM);
+        if summary.is_none() {
+            exchange.temporaries.iter().for_each(|path| drop(std::fs::remove_file(path.as_path())));
+        }
         match summary {
             Some(summary) => return Ok(summary),
             None if signals.received().is_some() => return Ok(Summary::with_code(Summary::INTERRUPTED)),
@@ -171,6 +177,7 @@ impl Exchange<'_> {
             && self.jobserver.as_mut().is_none_or(|jobserver| jobserver.allows_another(self.running.len()))
             && let Some((id, mut job)) = self.waiting.pop_front()
         {
+            self.temporaries.append(&mut job.temporaries);
             job.console &= self.display.lends_console();
             let started = Process::start(&job, |command| {
                 command.env(address::PARENT_VARIABLE, self.daemon.mark(&self.connection, id));

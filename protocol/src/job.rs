@@ -27,6 +27,8 @@ pub struct Job {
     pub variables: Vec<(BString, BString)>,
     /// Uses the client's own standard streams.
     pub console: bool,
+    /// What the daemon removes after the job, and the client must if it loses the daemon.
+    pub temporaries: Vec<BString>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -231,3 +231,23 @@ fn a_new_daemon_answers_a_noop_from_stamps_and_misses_no_change() {
         .exits(1)
         .says("the variable was seen");
 }
+
+#[test]
+fn a_daemon_that_is_killed_in_mid_compile_leaves_no_depfile() {
+    let sandbox = crate::fixtures::printing("gcc", "-Bslow", "#define VALUE 1", &[]);
+    sandbox.shell("mkdir slow");
+    sandbox.script(
+        "slow/as",
+        "if [ -e hold ]; then cat >/dev/null; touch started; sleep 60; fi; exec /usr/bin/as \"$@\"",
+    );
+    sandbox.build();
+    sandbox.shell("cp main.c kept.c && sed -i s/1/2/ main.c && touch hold");
+    let build = start_until_gate(&sandbox, &[]);
+    wait_until("the depfile is written", || sandbox.path("main.c.o.d").exists());
+    let daemon = sandbox.status()["pid"].as_u64().unwrap();
+    // The next daemon then has no need to compile.
+    sandbox.shell("cp kept.c main.c && rm hold");
+    signal(daemon, Signal::KILL);
+    assert!(build.wait_with_output().unwrap().status.success());
+    assert_eq!((sandbox.shell("./app"), sandbox.path("main.c.o.d").exists()), ("1".into(), false));
+}

@@ -1,6 +1,10 @@
 //! A machine that is short of something gives a right build or names the cause, and recovers with no cleaning.
 //! Each story runs in namespaces of its own, where it can mount and set limits.
 
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
+use rbuild_protocol::frame::{Answer, Greeting};
 use rbuild_tests::programs::own;
 use rbuild_tests::{Run, Sandbox};
 
@@ -109,4 +113,18 @@ fn input_past_a_limit_is_refused_under_a_cap_on_memory() {
     }
     let run = capped("rule talk\n  command = yes | head -c 1000000000\nbuild out: talk\n").exits(0);
     assert!(run.out.len() < 34 << 20 && run.out.contains("output cut at 32 MiB"));
+}
+
+#[test]
+fn a_frame_past_the_limit_is_refused_from_its_length_under_a_cap_on_memory() {
+    let sandbox = cmake_project();
+    sandbox.shell(&format!("ulimit -d 500000 && {} -C build", own("rbuild").display()));
+    let (daemon, socket) =
+        (sandbox.status()["pid"].clone(), sandbox.shell("echo $XDG_RUNTIME_DIR/rbuild/*.sock"));
+    let (mut stream, mut answer) = (UnixStream::connect(socket.trim()).unwrap(), Vec::new());
+    stream
+        .write_all(&[&Greeting::of_daemon(&own("rbuildd")).unwrap().0[..], &u32::MAX.to_le_bytes()].concat())
+        .unwrap();
+    stream.read_to_end(&mut answer).unwrap();
+    assert_eq!((answer, &sandbox.status()["pid"]), (vec![Answer::Welcome as u8], &daemon));
 }

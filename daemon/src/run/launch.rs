@@ -142,6 +142,10 @@ impl Build {
             flight.began = Some(Instant::now());
             self.begin(project, id, task, &flight.cause);
         }
+        // Another build may be running it by then, and only a compile or link can do without its depfile.
+        if !project.is_opaque(task) {
+            job.temporaries = harvest.temporaries.iter().map(rbuild_protocol::path_bytes).collect();
+        }
         let snapshot = if project.is_opaque(task) { project.snapshot(id, true) } else { Snapshot::default() };
         let (origin, pool) = (project.origin(task), project.graph[id].pool);
         let key = query::key(&project.db, task).digest;
