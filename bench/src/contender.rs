@@ -30,6 +30,8 @@ pub enum Way {
     NoDaemon,
     /// `rbuild`, after `rbuild stop`
     ColdDaemon,
+    /// `rbuild cc` under Ninja
+    Cc,
 }
 
 pub struct Contender {
@@ -57,7 +59,8 @@ impl Options {
             format!("{name} {}", self.configuration()).replace(|letter: char| !letter.is_alphanumeric(), "-"),
         );
         let contender = |&tool: &Tool| {
-            let mut sandbox = Sandbox::at(&folder.join((tool as u8).to_string()));
+            let number = tool as u8 + u8::from((tool, self.way) == (Tool::Rbuild, Way::Cc));
+            let mut sandbox = Sandbox::at(&folder.join(number.to_string()));
             sandbox.set("RBUILD_DEBUG_INFO", if self.equivalent { "equivalent" } else { "exact" });
             Contender { tool, way: self.way, sandbox, targets: Vec::new() }
         };
@@ -71,10 +74,12 @@ impl Contender {
         for (language, gcc, clang) in [("C", "gcc", "clang"), ("CXX", "g++", "clang++")] {
             all.push(format!("-DCMAKE_{language}_COMPILER={}", if options.clang { clang } else { gcc }));
             all.push(format!("-DCMAKE_{language}_FLAGS={}", options.flags));
-            all.extend(
-                (self.tool == Tool::Ccache)
-                    .then(|| format!("-DCMAKE_{language}_COMPILER_LAUNCHER={}", recent("ccache").display())),
-            );
+            let launcher = match (self.tool, self.way) {
+                (Tool::Ccache, _) => recent("ccache").display().to_string(),
+                (Tool::Rbuild, Way::Cc) => format!("{};cc", own("rbuild").display()),
+                _ => continue,
+            };
+            all.push(format!("-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}"));
         }
         self.sandbox
             .cmake(&all.iter().map(String::as_str).chain(arguments.iter().copied()).collect::<Vec<_>>());
@@ -87,19 +92,24 @@ impl Contender {
     pub fn program(&self) -> PathBuf {
         match (self.tool, self.way) {
             (Tool::Rbuild, Way::RbuildNinja) => own("rbuild-ninja"),
+            (Tool::Ninja | Tool::Ccache, _) | (_, Way::Cc) => recent("ninja"),
             (Tool::Rbuild, _) => own("rbuild"),
-            _ => recent("ninja"),
         }
     }
 
     pub fn build_command(&self, targets: &[String]) -> Command {
-        let mut command = self.sandbox.command(self.program());
-        command.args(["-C", "build"]).args(targets);
-        match (self.tool, self.way) {
-            (Tool::Rbuild, Way::NoDaemon) => _ = command.arg("--no-daemon"),
-            (Tool::Rbuild, Way::ColdDaemon) => _ = self.sandbox.rbuild(&["stop"]).exits(0),
-            _ => {}
-        }
+        self.call(self.program(), targets)
+    }
+
+    pub fn rbuild_command(&self, arguments: &[String]) -> Command {
+        self.call(own("rbuild"), arguments)
+    }
+
+    fn call(&self, program: PathBuf, arguments: &[String]) -> Command {
+        let mut command = self.sandbox.command(program);
+        command.args(["-C", "build"]);
+        let wants_no_daemon = (self.tool, self.way) == (Tool::Rbuild, Way::NoDaemon);
+        command.args(wants_no_daemon.then_some("--no-daemon")).args(arguments);
         command
     }
 
@@ -108,10 +118,12 @@ impl Contender {
         time(&mut self.build_command(&self.targets))
     }
 
-    /// Lets background work end, so that it is in nobody's time.
+    /// Lets background work end, so that it is in nobody's time. A cold daemon is stopped here.
     pub fn rest(&self) {
-        if self.tool == Tool::Rbuild {
-            self.sandbox.wait_until_idle();
+        match (self.tool, self.way) {
+            (Tool::Rbuild, Way::ColdDaemon) => _ = self.sandbox.rbuild(&["stop"]).exits(0),
+            (Tool::Rbuild, _) => self.sandbox.wait_until_idle(),
+            _ => {}
         }
     }
 

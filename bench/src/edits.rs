@@ -10,7 +10,7 @@ use crate::race::{race, report, report_mean};
 const WITH_HOT_HEADERS: &[&str] = &["libuv1", "leveldb"];
 
 /// Nine digits that differ for every round of every run.
-fn fresh_numbers() -> impl Fn(usize) -> usize {
+pub fn fresh_numbers() -> impl Fn(usize) -> usize {
     let start = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as usize;
     move |round| 100_000_000 + (start + round) % 900_000_000
 }

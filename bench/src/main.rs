@@ -1,5 +1,6 @@
 //! Runs rbuild, Ninja, and Ninja with ccache in turn on the same work, and prints medians and ratios.
 
+mod commands;
 mod contender;
 mod edits;
 mod endurance;
@@ -21,7 +22,7 @@ use contender::{Tool, Way};
 enum Scenario {
     /// Nothing has changed
     Noop,
-    /// Nothing has changed in a generated project of --units units
+    /// Nothing has changed in a generated project of --units units, and then one source has
     LargeNoop,
     /// Back and forth between two versions that have both been built
     Switch,
@@ -57,6 +58,8 @@ enum Scenario {
     Manifest,
     /// Ninja's tools, and a dry run
     Tools,
+    /// Every command but `build`, beside the tools that do the same job
+    Commands,
     /// A cache hit through `rbuild cc` and through ccache
     Launcher,
     /// An rbuild.toml project of 10,000 files: the wait for its first compile, and a no-op
@@ -136,6 +139,7 @@ fn main() {
             Scenario::Configure => stand_in::configure(&options),
             Scenario::Manifest => stand_in::manifest(&options),
             Scenario::Tools => stand_in::tools(&options),
+            Scenario::Commands => commands::run(&options),
             Scenario::Toml => toml::run(&options),
             Scenario::Launcher => stand_in::launcher(&options),
         }

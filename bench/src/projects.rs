@@ -7,6 +7,8 @@ use crate::contender::Contender;
 
 pub struct Project {
     pub package: &'static str,
+    /// In the build directory. Empty if there is none.
+    pub program: &'static str,
     /// Empty for the default ones.
     pub targets: &'static [&'static str],
     pub source: &'static str,
@@ -17,9 +19,12 @@ pub struct Project {
 
 pub const CXX: &[&str] = &["leveldb", "googletest", "ninja-build", "catch2", "abseil"];
 
+pub const UNTUNED: &[&str] = &["c-ares", "brotli", "yaml-cpp", "libarchive"];
+
 const PROJECTS: &[Project] = &[
     Project {
         package: "libuv1",
+        program: "uv_run_tests",
         targets: &[],
         source: "src/unix/stream.c",
         header: "src/heap-inl.h",
@@ -27,6 +32,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "leveldb",
+        program: "leveldbutil",
         targets: &[],
         source: "db/db_impl.cc",
         header: "db/version_set.h",
@@ -34,6 +40,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "googletest",
+        program: "googletest/sample1_unittest",
         targets: &[
             "sample1_unittest",
             "sample2_unittest",
@@ -47,6 +54,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "ninja-build",
+        program: "ninja",
         targets: &["ninja"],
         source: "src/build.cc",
         header: "src/deps_log.h",
@@ -54,6 +62,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "catch2",
+        program: "examples/100-Fix-Section",
         targets: &[
             "030-Asn-Require-Check",
             "100-Fix-Section",
@@ -66,6 +75,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "abseil",
+        program: "",
         targets: &["strings", "str_format_internal"],
         source: "absl/strings/str_split.cc",
         header: "absl/strings/internal/str_format/parser.h",
@@ -73,6 +83,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "c-ares",
+        program: "bin/ahost",
         targets: &[],
         source: "src/lib/ares_process.c",
         header: "src/lib/ares_data.h",
@@ -80,6 +91,7 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "brotli",
+        program: "brotli",
         targets: &[],
         source: "c/enc/encode.c",
         header: "c/dec/huffman.h",
@@ -87,13 +99,23 @@ const PROJECTS: &[Project] = &[
     },
     Project {
         package: "yaml-cpp",
+        program: "util/parse",
         targets: &[],
         source: "src/emitter.cpp",
         header: "src/scanscalar.h",
         most_included: "include/yaml-cpp/mark.h",
     },
     Project {
+        package: "libarchive",
+        program: "bin/bsdtar",
+        targets: &[],
+        source: "libarchive/archive_read.c",
+        header: "libarchive/archive_rb.h",
+        most_included: "libarchive/archive.h",
+    },
+    Project {
         package: "spdlog",
+        program: "example/example",
         targets: &[],
         source: "example/example.cpp",
         header: "include/spdlog/stopwatch.h",

@@ -1,6 +1,7 @@
 //! Builds in which nothing is new, or everything is.
 
-use crate::contender::{Contender, Tool};
+use crate::contender::{Contender, Tool, Way};
+use crate::edits::fresh_numbers;
 use crate::projects::CXX;
 use crate::race::{race, remark, report, report_mean};
 use crate::{Options, generated};
@@ -28,19 +29,26 @@ pub fn large_noop(options: &Options) {
         contender.build();
         contender.rest();
     }
+    let target = if matches!(options.way, Way::NoDaemon | Way::ColdDaemon) { 1.0 } else { 50.0 };
     report(
         "no-op",
         &label,
         &race(&contenders, options.rounds * 3, |contender, _| contender.build()),
-        Some(50.0),
+        Some(target),
     );
-    let peak = contenders.last().expect("rbuild is the last").megabytes("VmHWM");
-    remark("the daemon's peak memory", &label, &format!("{peak} MB (target: under {MOST_MEGABYTES})"));
-    let restarted = race(&contenders, options.rounds, |contender, _| {
-        contender.sandbox.rbuild(&["stop"]).exits(0);
+    let rbuild = contenders.last().expect("rbuild is the last");
+    if rbuild.daemon_file("status").is_some() {
+        let peak = rbuild.megabytes("VmHWM");
+        remark("the daemon's peak memory", &label, &format!("{peak} MB (target: under {MOST_MEGABYTES})"));
+    }
+    let (source, number) = ("library0/unit0.c", fresh_numbers());
+    let edited = race(&contenders, options.rounds, |contender, round| {
+        let text = contender.sandbox.read(source);
+        let start = text.split_once("x + ").expect("the unit adds a number").0;
+        contender.sandbox.write(source, format!("{start}x + {}; }}\n", number(round)));
         contender.build()
     });
-    report("no-op with no daemon running", &label, &restarted, None);
+    report("source edit", &label, &edited, Some(1.0));
 }
 
 pub fn switch(options: &Options) {

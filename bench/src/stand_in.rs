@@ -6,7 +6,7 @@ use rbuild_tests::debian;
 use rbuild_tests::programs::{own, recent};
 
 use crate::Options;
-use crate::contender::{Contender, Tool, Way, time};
+use crate::contender::{Contender, Tool, time};
 use crate::race::{race, report};
 
 fn without(options: &Options, name: &str, peer: Tool) -> Vec<Contender> {
@@ -74,9 +74,6 @@ pub fn tools(options: &Options) {
             "-n -t clean",
         ] {
             let times = race(&contenders, options.rounds, |contender, _| {
-                if options.way == Way::ColdDaemon {
-                    contender.sandbox.rbuild(&["stop"]).exits(0);
-                }
                 time(contender.sandbox.command(ninja(contender)).args(["-C", "build"]).args(call.split(' ')))
             });
             report(call, &project.label(&options), &times, Some(1.0));

@@ -61,6 +61,7 @@ pub fn cmake_arguments(package: &str) -> &'static [&'static str] {
         "googletest" => &["-Dgtest_build_samples=ON"],
         "catch2" => &["-DCATCH_ENABLE_WERROR=OFF", "-DCATCH_BUILD_EXAMPLES=ON"],
         "yaml-cpp" => &["-DYAML_CPP_BUILD_TESTS=OFF"],
+        "libarchive" => &["-DENABLE_WERROR=OFF"],
         "spdlog" => &["-DSPDLOG_FMT_EXTERNAL=ON"],
         _ => &[],
     }
