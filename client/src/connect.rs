@@ -1,5 +1,6 @@
 //! Reaches a daemon, and starts one if need be.
 
+use std::cell::{LazyCell, RefCell};
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -7,8 +8,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use rbuild_protocol::checkpoint::Checkpoint;
 use rbuild_protocol::frame::{self, Answer, Greeting};
-use rbuild_protocol::{JobId, Request, address, system};
+use rbuild_protocol::{Command as Work, JobId, Request, address, system};
 use rustix::event::{PollFd, PollFlags, poll};
 
 /// A daemon that does not answer in this time is passed over.
@@ -42,21 +44,24 @@ pub struct Daemon {
     cache: PathBuf,
     name: String,
     pub parent: Parent,
+    private: RefCell<Option<Private>>,
 }
 
 pub struct Connection {
     pub stream: UnixStream,
     socket: PathBuf,
-    private: Option<Child>,
 }
 
-impl Drop for Connection {
-    /// A private daemon ends when its input closes, once its results are in the cache.
+/// A daemon that serves this client alone.
+struct Private {
+    socket: PathBuf,
+    process: Child,
+}
+
+impl Drop for Private {
+    /// It ends when its input closes, once its results are in the cache.
     fn drop(&mut self) {
-        let _ = self.stream.shutdown(std::net::Shutdown::Both);
-        if let Some(daemon) = &mut self.private {
-            let _ = daemon.wait();
-        }
+        let _ = self.process.wait();
     }
 }
 
@@ -85,7 +90,7 @@ fn daemon_program() -> io::Result<PathBuf> {
 impl Daemon {
     pub fn for_cache(cache: &Path) -> Self {
         let name = address::daemon_name(cache);
-        Self { cache: cache.to_owned(), parent: Parent::read(&name), name }
+        Self { cache: cache.to_owned(), parent: Parent::read(&name), name, private: RefCell::default() }
     }
 
     /// The value of the variable that tells a job's own calls of rbuild where they are.
@@ -111,7 +116,7 @@ impl Daemon {
         Ok(match stream.read_exact(&mut answer) {
             Ok(()) if answer == [Answer::Welcome as u8] => {
                 stream.set_read_timeout(None)?;
-                Attempt::Connected(Connection { stream, socket: socket.to_owned(), private: None })
+                Attempt::Connected(Connection { stream, socket: socket.to_owned() })
             }
             Ok(()) if answer == [Answer::Leaving as u8] => {
                 wait_until_gone(&stream, Some(PATIENCE));
@@ -138,53 +143,67 @@ impl Daemon {
     }
 
     /// Sends the request. Where no shared daemon can be had, a private one does the same job.
-    pub fn ask(&self, request: &Request, wants_shared: bool) -> Result<Connection> {
-        if let Some(socket) = &self.parent.socket
-            && let Attempt::Connected(connection) = Self::attempt(socket, request)?
-        {
-            return Ok(connection);
+    /// None for a build that no daemon was running for, and that has nothing to do.
+    pub fn ask(&self, request: &Request, wants_shared: bool) -> Result<Option<Connection>> {
+        let private = self.private.borrow().as_ref().map(|private| private.socket.clone());
+        for socket in self.parent.socket.iter().chain(&private) {
+            if let Attempt::Connected(connection) = Self::attempt(socket, request)? {
+                return Ok(Some(connection));
+            }
         }
+        let warm_up = LazyCell::new(|| warm_up_in_place_of(request));
         let deadline = Instant::now() + PATIENCE;
         let mut pause = Duration::ZERO;
         while let Some(socket) =
             address::shared_socket(&self.name).ok().filter(|_| wants_shared && Instant::now() < deadline)
         {
             match Self::attempt(&socket, request)? {
-                Attempt::Connected(connection) => return Ok(connection),
+                Attempt::Connected(connection) => return Ok(Some(connection)),
                 Attempt::Unusable => break,
                 Attempt::Absent => std::thread::sleep(pause),
             }
             // Of the daemons that clients start together, all but one leave at once.
-            match self.start(Command::new(daemon_program()?).arg("--detach").stdin(Stdio::null())) {
+            let mut command = Command::new(daemon_program()?);
+            match self.start(command.arg("--detach").stdin(Stdio::null()), || _ = LazyCell::force(&warm_up)) {
                 Ok(mut starter) => drop(starter.wait()),
                 Err(_) => break,
             }
+            if let Some(warm_up) = &*warm_up {
+                return Self::attempt(&socket, warm_up).map(|_| None);
+            }
             pause = pause * 2 + Duration::from_millis(1);
         }
-        self.ask_private(request)
+        warm_up.is_none().then(|| self.ask_private(request)).transpose()
     }
 
-    fn ask_private(&self, request: &Request) -> Result<Connection> {
+    pub fn ask_private(&self, request: &Request) -> Result<Connection> {
+        self.dismiss_private();
         let unique = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH)?.subsec_nanos();
         let socket = PathBuf::from(format!("@rbuild-{}-{}-{unique}", self.name, std::process::id()));
         let mut command = Command::new(daemon_program()?);
         // Ctrl-C is for the client, which needs the daemon to tidy up.
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let daemon = self.start(command.arg("--private").arg(&socket).stdin(Stdio::piped()))?;
-        let Attempt::Connected(mut connection) = Self::attempt(&socket, request)? else {
-            bail!("rbuildd started but does not answer; run `rbuildd` in another terminal to see why")
-        };
-        connection.private = Some(daemon);
-        Ok(connection)
+        let process = self.start(command.arg("--private").arg(&socket).stdin(Stdio::piped()), || {})?;
+        self.private.replace(Some(Private { socket: socket.clone(), process }));
+        match Self::attempt(&socket, request)? {
+            Attempt::Connected(connection) => Ok(connection),
+            _ => bail!("rbuildd started but does not answer; run `rbuildd` in another terminal to see why"),
+        }
+    }
+
+    /// For when this process is about to become another program.
+    pub fn dismiss_private(&self) {
+        self.private.take();
     }
 
     /// Returns when the daemon has closed its output, which it does once it listens.
-    fn start(&self, command: &mut Command) -> Result<Child> {
+    fn start(&self, command: &mut Command, meanwhile: impl FnOnce()) -> Result<Child> {
         let (mut reader, writer) = io::pipe()?;
         let spawned =
             command.arg("--cache").arg(&self.cache).stdout(writer.try_clone()?).stderr(writer).spawn();
         command.stdout(Stdio::null()).stderr(Stdio::null());
         let (mut child, mut complaint) = (spawned.context("cannot start rbuildd")?, String::new());
+        meanwhile();
         reader.read_to_string(&mut complaint)?;
         if !complaint.is_empty() {
             let _ = child.wait();
@@ -192,6 +211,15 @@ impl Daemon {
         }
         Ok(child)
     }
+}
+
+/// Some if the request is a build that the last daemon's checkpoint answers.
+fn warm_up_in_place_of(request: &Request) -> Option<Request> {
+    let Request::Work { context, command: Work::Build(options) } = request else { return None };
+    let daemon = Greeting::of_daemon(&daemon_program().ok()?).ok().filter(|_| !options.is_followed_up)?;
+    Checkpoint::read(context, daemon)?
+        .answers(context, options)
+        .then(|| Request::Work { context: context.clone(), command: Work::WarmUp(options.clone()) })
 }
 
 pub fn wait_until_gone(stream: &UnixStream, patience: Option<Duration>) {

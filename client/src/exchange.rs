@@ -72,7 +72,9 @@ pub fn run(
 ) -> Result<Summary> {
     let signals = Signals::catch()?;
     for attempt in 1..=ATTEMPTS {
-        let connection = caller.daemon.ask(request, caller.wants_daemon && attempt < ATTEMPTS)?;
+        let Some(connection) = caller.daemon.ask(request, caller.wants_daemon && attempt < ATTEMPTS)? else {
+            return Ok(Summary::default());
+        };
         let (waiting, running, reports, temporaries) = Default::default();
         let mut exchange = Exchange {
             daemon: &caller.daemon,

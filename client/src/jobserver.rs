@@ -81,7 +81,7 @@ impl Drop for Jobserver {
 }
 
 pub fn default_jobs() -> usize {
-    match std::thread::available_parallelism().map_or(1, usize::from) {
+    match rbuild_protocol::cores::count() {
         cores @ (1 | 2) => cores + 1,
         cores => cores + 2,
     }

@@ -27,6 +27,11 @@ impl Greeting {
         Ok(Self(bytes))
     }
 
+    /// For the daemon itself, whose file may have been replaced since it started.
+    pub fn own() -> io::Result<Self> {
+        Self::of_daemon("/proc/self/exe".as_ref())
+    }
+
     pub fn is_from_rbuild(&self) -> bool {
         self.0.starts_with(MAGIC)
     }

@@ -1,14 +1,17 @@
-//! What the clients and the daemon share: wire types, framing, where the socket is, and how a job
-//! is started. Knows nothing of builds.
+//! What the clients and the daemon share: wire types, framing, where the socket is, how a job
+//! is started, and how long an answer stands. Knows nothing of builds.
 
 pub mod address;
+pub mod checkpoint;
 pub mod codec;
+pub mod cores;
 pub mod frame;
 mod job;
 mod path;
 mod reply;
 mod request;
 pub mod settings;
+pub mod stamp;
 pub mod system;
 
 pub use job::{CAPTURE_LIMIT, Exit, Job, JobId, Process};

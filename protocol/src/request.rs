@@ -26,6 +26,8 @@ pub enum CacheCommand {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     Build(BuildOptions),
+    /// Loads the project, for a build that its checkpoint has answered.
+    WarmUp(BuildOptions),
     Verify(BuildOptions),
     Why(Option<BString>),
     Affected(Vec<BString>),

@@ -233,6 +233,41 @@ fn a_new_daemon_answers_a_noop_from_stamps_and_misses_no_change() {
 }
 
 #[test]
+fn a_new_daemon_works_out_no_key_for_what_the_last_left_settled() {
+    let sandbox = cmake_project();
+    let rbuild = rbuild_tests::programs::own("rbuild").display().to_string();
+    sandbox.append("CMakeLists.txt", "add_custom_target(always ALL true)\n");
+    // Every key needs its toolchain.
+    let works_out_keys = || {
+        sandbox.shell(&format!("strace -f -e trace=openat -o ../calls {rbuild} -C build --no-daemon"));
+        sandbox.read("../calls").contains("/v1/toolchains/")
+    };
+    assert!(works_out_keys());
+    for (change, printed) in [
+        ("sed -i s/3/4/ include/shape.h", "4 16"),
+        ("mkdir early && sed s/4/5/ include/shape.h > early/shape.h", "5 25"),
+        ("echo junk > build/libshapes.a", "5 25"),
+        ("mv early late", "4 16"),
+    ] {
+        for is_watched in [false, true] {
+            wait_until("the checkpoint is enough", || !works_out_keys());
+            if is_watched {
+                sandbox.build();
+                sandbox.shell(change);
+                sandbox.build();
+                assert_eq!(sandbox.shell("build/app"), printed, "{change}");
+                sandbox.rbuild(&["stop"]).exits(0);
+            } else {
+                sandbox.replace("other.c", "return", "return 1 +");
+                let counts = sandbox.rbuild(&["--no-daemon", "--json"]).exits(0).counts();
+                assert_eq!((counts.compiled, counts.linked), (1, 1));
+            }
+        }
+    }
+    sandbox.assert_plain();
+}
+
+#[test]
 fn a_daemon_that_is_killed_in_mid_compile_leaves_no_depfile() {
     let sandbox = crate::fixtures::printing("gcc", "-Bslow", "#define VALUE 1", &[]);
     sandbox.shell("mkdir slow");

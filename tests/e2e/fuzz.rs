@@ -177,7 +177,8 @@ fn journals() {
     let accepted = fuzz(&bodies(batches)[..1], NUMBERS, |_, input| {
         sandbox.write("fuzzed/journal", [header, &reseal(input)].concat());
         let paths = Paths::default();
-        let mut journal = Journal::load(&sandbox.path("fuzzed"), &paths, &Forgetful);
+        let mut journal = Journal::unread(&sandbox.path("fuzzed"));
+        journal.load(&paths, &Forgetful);
         journal.compact(&paths, &Forgetful);
         journal.records().count() > 0
     });

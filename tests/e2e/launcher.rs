@@ -89,3 +89,52 @@ fn any_call_gives_what_the_compiler_gives() {
     }
     cc(&sandbox, "no-such-cc -c a.c").exits(127).says("cannot run no-such-cc");
 }
+
+#[test]
+fn calls_that_run_together_share_one_witness_and_each_gives_its_own_warning() {
+    let sandbox = counting(&[FILES[0]]);
+    (0..8).for_each(|unit| sandbox.write(format!("u{unit}.c"), format!("#include \"h.h\"\nint u{unit};\n")));
+    sandbox.write(
+        "Makefile",
+        "CC = rbuild cc gcc\nCFLAGS = -MD -Wall\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n-include *.d\n",
+    );
+    assert_eq!(compiles(&sandbox, "make -j8"), 8);
+    assert_eq!(compiles(&sandbox, "sleep 0.02 && echo 'int more(void);' >> h.h && make -j8"), 1);
+    assert_eq!(compiles(&sandbox, "sleep 0.02 && echo 'more();' >> h.h && make -j8 2> said"), 8);
+    assert_eq!(sandbox.read("said").matches("has no type or storage class").count(), 8);
+}
+
+#[test]
+fn a_unit_that_is_being_worked_on_gets_a_preamble_and_the_plain_depfile() {
+    for compiler in ["g++ -g", "clang++"] {
+        let sandbox = Sandbox::with(&[
+            ("src/work.h", "#pragma once\n#include <vector>\ninline int work() { return 0; }\n"),
+            ("src/late.h", "int late;\n"),
+            (
+                "src/a.cc",
+                "#include <string>\n#include \"work.h\"\nint a(std::string s) { return work() + 0; }\n",
+            ),
+        ]);
+        let call = format!("{compiler} -MD -MP -c src/a.cc -o a.o");
+        // Says whether it ended with the preamble's compile, which the client starts.
+        let used_preamble = |edit: &str| {
+            sandbox.wait_until_idle();
+            let rbuild = own("rbuild").display().to_string();
+            sandbox.shell(&format!("{edit} && strace -f -s 999 -e trace=execve -o calls {rbuild} cc {call}"));
+            sandbox.shell(&format!("cat a.o a.d > ours && {call} && cat a.o a.d | cmp - ours && rm a.d"));
+            sandbox
+                .read("calls")
+                .lines()
+                .rfind(|line| line.contains("\"src/a.cc\""))
+                .unwrap()
+                .contains("preamble.h")
+        };
+        cc(&sandbox, &call).exits(0);
+        assert!(!used_preamble("sed -i 's/+ 0/+ 1/' src/a.cc"));
+        assert!(used_preamble("sed -i 's/+ 1/+ 2/' src/a.cc"), "{compiler}");
+        assert!(!used_preamble("sed -i 's/n 0/n 1/' src/work.h"));
+        assert!(used_preamble("sed -i 's/n 1/n 2/' src/work.h"), "{compiler}");
+        assert!(!used_preamble("echo '#include \"late.h\"' >> src/a.cc"));
+        assert!(used_preamble("sed -i 's/+ 2/+ 3/' src/a.cc"), "{compiler}");
+    }
+}

@@ -65,7 +65,16 @@ fn mutate(sandbox: &Sandbox, random: &mut Rng, step: u64) {
 
 #[test]
 fn every_build_equals_a_plain_one() {
-    for seed in 0..scale("TEST_SEEDS", 2) {
+    walk(0..scale("TEST_SEEDS", 2), |random| random.u8(..8) == 0);
+}
+
+#[test]
+fn so_does_every_build_that_resumes_from_a_checkpoint() {
+    walk(1000..1000 + scale("TEST_SEEDS", 2) / 2, |_| true);
+}
+
+fn walk(seeds: std::ops::Range<u64>, wants_no_daemon: impl Fn(&mut Rng) -> bool) {
+    for seed in seeds {
         let (mut random, sandbox) = (Rng::with_seed(seed), Sandbox::with(&[("CMakeLists.txt", LIST)]));
         (0..HEADERS)
             .for_each(|number| sandbox.write(format!("last/h{number}.h"), header(&mut random, number)));
@@ -76,7 +85,7 @@ fn every_build_equals_a_plain_one() {
         for step in 0..40 {
             mutate(&sandbox, &mut random, step);
             println!("seed {seed}, step {step}");
-            sandbox.rbuild(if random.u8(..8) == 0 { &["--no-daemon"] } else { &[] }).exits(0);
+            sandbox.rbuild(if wants_no_daemon(&mut random) { &["--no-daemon"] } else { &[] }).exits(0);
             sandbox.assert_plain();
         }
     }

@@ -47,7 +47,7 @@ pub fn stop(caller: &Caller) -> Result<u8> {
 pub fn cache(caller: &Caller, command: CacheCommand) -> Result<Summary> {
     let request = Request::Cache { command, settings: caller.preferences.settings.clone() };
     let running = caller.daemon.ask_if_running(&request).ok().flatten();
-    let mut connection = running.map_or_else(|| caller.daemon.ask(&request, false), Ok)?;
+    let mut connection = running.map_or_else(|| caller.daemon.ask_private(&request), Ok)?;
     let (mut lines, mut summary) = (Lines::new(false, None, false), Summary::with_code(1));
     for reply in replies(&mut connection)? {
         match reply {

@@ -69,6 +69,7 @@ pub fn run(work: &mut Work, name: Option<&OsString>, arguments: &[OsString]) -> 
     work.keeps_output_clear = true;
     match prepare(work, name, arguments)? {
         (_, Some(mut command)) => {
+            work.caller.daemon.dismiss_private();
             Err(anyhow!(command.exec()).context(format!("cannot run {}", command.get_program().display())))
         }
         (summary, None) => Ok(summary),

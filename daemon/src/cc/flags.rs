@@ -211,3 +211,8 @@ pub fn arguments(words: &[bstr::BString]) -> impl Iterator<Item = Argument<'_>> 
         Some(Argument { flag, value: takes_value(flag).then(|| words.next()).flatten() })
     })
 }
+
+/// Whether the flags that select a toolchain make its output depend on this machine's processor.
+pub fn is_native(flags: &[bstr::BString]) -> bool {
+    flags.iter().any(|flag| flag.contains_str("native"))
+}

@@ -41,6 +41,10 @@ impl Scan {
         })
     }
 
+    pub fn size(&self) -> usize {
+        self.includes.len()
+    }
+
     fn push(&mut self, Include { name, angled, next, role }: Include) {
         self.includes.push(16 | u8::from(next) << 3 | u8::from(angled) << 2 | role as u8);
         self.includes.extend(name.iter().chain(&[0]));

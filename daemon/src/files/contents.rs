@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
 use super::{Kind, Stamp, now};
-use crate::digest::Digest;
+use crate::digest::{Digest, KeyBuilder};
 
 /// A larger file is known by its stamp.
 pub const HASH_LIMIT: u64 = 256 << 20;
@@ -32,6 +32,11 @@ pub fn unless_short<T>(path: &Path, result: io::Result<T>) -> Option<T> {
         matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
     };
     result.inspect_err(|error| assert!(!is_shortage(error), "cannot read {}: {error}", path.display())).ok()
+}
+
+/// For what is not read. It leaves out the device, whose number can change with a reboot.
+fn stand_in(stamp: &Stamp) -> Digest {
+    KeyBuilder::new("stamp").value(&(stamp.inode, stamp.size, stamp.modified, stamp.changed)).finish()
 }
 
 impl Contents {
@@ -57,10 +62,10 @@ impl Contents {
             return digest;
         }
         if stamp.kind != Kind::File {
-            return stamp.digest();
+            return stand_in(stamp);
         }
         let started = now();
-        let Some(opened) = unless_short(path, Self::read(path)) else { return stamp.digest() };
+        let Some(opened) = unless_short(path, Self::read(path)) else { return stand_in(stamp) };
         if !opened.stamp.is_racy(started) {
             self.remember(opened.stamp, opened.digest);
         }
@@ -79,7 +84,7 @@ impl Contents {
         let file = File::open(path)?;
         let stamp = Stamp::from(&file.metadata()?);
         let digest = match stamp.size > HASH_LIMIT {
-            true => stamp.digest(),
+            true => stand_in(&stamp),
             false => blake3::Hasher::new().update_reader(&file)?.finalize().into(),
         };
         Ok(Opened { file, stamp, digest })

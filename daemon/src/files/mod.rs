@@ -4,13 +4,12 @@ mod checkout;
 mod contents;
 mod coverage;
 mod owner;
-mod stamp;
 mod tracker;
 mod watcher;
 
 pub use checkout::{Checkout, PerRoot};
 pub use contents::{Contents, HASH_LIMIT, Opened, unless_short};
 pub use owner::Owner;
-pub use stamp::{Kind, Stamp, now};
+pub use rbuild_protocol::stamp::{Kind, Stamp, now};
 pub use tracker::{Change, Tracker};
 pub use watcher::{Wake, Watcher};

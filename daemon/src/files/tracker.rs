@@ -4,7 +4,8 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use rbuild_protocol::AsPath;
+use rbuild_protocol::stamp::Observation;
+use rbuild_protocol::{AsPath, cores};
 use rustc_hash::FxHashSet;
 
 use super::coverage::Coverage;
@@ -30,11 +31,42 @@ struct Tracked {
     epoch: u32,
 }
 
+#[derive(Clone, Copy)]
+struct Sight {
+    stamp: Option<Stamp>,
+    is_racy: bool,
+    /// It can be written under another name.
+    is_silent: bool,
+}
+
+impl Sight {
+    fn of(root: &[u8], path: &[u8]) -> Self {
+        let (absolute, time) = (join(root, path), now());
+        let entry = fs::symlink_metadata(absolute.as_path()).ok();
+        let is_link = entry.as_ref().is_some_and(fs::Metadata::is_symlink);
+        let has_other_names = entry.as_ref().is_some_and(|entry| !entry.is_dir() && entry.nlink() > 1);
+        let stamp = if is_link { Stamp::of(absolute.as_path()) } else { entry.as_ref().map(Stamp::from) };
+        Self {
+            stamp,
+            is_racy: stamp.is_some_and(|stamp| stamp.is_racy(time)),
+            is_silent: is_link || has_other_names,
+        }
+    }
+}
+
 pub struct Change {
     pub file: FileId,
     /// The same as `stamp` if the contents may have changed all the same.
     pub before: Option<Stamp>,
     pub stamp: Option<Stamp>,
+}
+
+impl Change {
+    /// Another folder in a folder's place counts, since searches tell folders apart by where they really are.
+    pub fn came_or_went(&self) -> bool {
+        let place = |stamp: Stamp| (stamp.kind, (stamp.kind == Kind::Folder).then(|| stamp.identity()));
+        self.before.map(place) != self.stamp.map(place)
+    }
 }
 
 pub struct Tracker {
@@ -70,38 +102,46 @@ impl Tracker {
 
     pub fn stamp(&mut self, file: FileId, paths: &Paths) -> Option<Stamp> {
         if !self.files[file].observed {
-            if let Some(coverage) = &mut self.coverage {
-                coverage.add(file, &paths.get(file), false);
-            }
-            self.look(file, paths);
-            let tracked = &mut self.files[file];
-            tracked.observed = true;
-            tracked.steady_since = tracked.stamp.map_or(0, |stamp| stamp.written_by().min(now()));
+            self.observe(vec![file], paths);
         }
         self.files[file].stamp
     }
 
-    /// Every file that has been looked at, with whether it is a folder whose entries do not matter. None if one
-    /// could have changed and kept its stamp. `barrier` is a time just before the last one.
-    pub fn certain_stamps(
-        &self,
-        barrier: i64,
-    ) -> Option<impl Iterator<Item = (FileId, Option<Stamp>, bool)>> {
-        let observed = || self.files.iter().filter(|(_, tracked)| tracked.observed);
-        let is_only_a_place = |tracked: &Tracked| {
-            tracked.stamp.is_some_and(|stamp| stamp.kind == Kind::Folder)
-                && !tracked.is_listed
-                && !tracked.always_polled
-        };
-        // A second write would have given an event, and a later one gets another stamp.
-        let has_held_still = |file, tracked: &Tracked| {
-            !self.polled.contains(&file) && tracked.stamp.is_some_and(|stamp| !stamp.is_racy(barrier))
-        };
-        let is_certain = observed().all(|(file, tracked)| {
-            !tracked.racy || has_held_still(file, tracked) || tracked.own || is_only_a_place(tracked)
-        });
-        is_certain
-            .then(|| observed().map(move |(file, tracked)| (file, tracked.stamp, is_only_a_place(tracked))))
+    /// Watches each file that is new to the tracker, and then looks at it.
+    fn observe(&mut self, mut files: Vec<FileId>, paths: &Paths) {
+        files.retain(|&file| !std::mem::replace(&mut self.files[file].observed, true));
+        if let Some(coverage) = &mut self.coverage {
+            files.iter().for_each(|&file| coverage.add(file, &paths.get(file), false));
+        }
+        for (file, sight) in self.look_at_all(files, paths) {
+            self.note(file, sight, paths);
+            self.files[file].steady_since = sight.stamp.map_or(0, |stamp| stamp.written_by().min(now()));
+        }
+    }
+
+    /// Tracks the files as another daemon did.
+    pub fn observe_again(&mut self, earlier: &[(FileId, Observation)], paths: &Paths) {
+        for &(file, seen) in earlier {
+            if seen.is_listed {
+                self.watch_entries(file, paths);
+            }
+            if seen.always_polled {
+                self.always_poll(file);
+            }
+        }
+        self.observe(earlier.iter().map(|&(file, _)| file).collect(), paths);
+    }
+
+    /// Of every file that has been looked at. `barrier` is a time just before the last one.
+    pub fn observations(&self, barrier: i64) -> impl Iterator<Item = (FileId, Observation)> {
+        self.files.iter().filter(|(_, tracked)| tracked.observed).map(move |(file, tracked)| {
+            let Tracked { stamp, always_polled, is_listed, .. } = *tracked;
+            // A second write would have given an event, and a later one gets another stamp.
+            let has_held_still =
+                || !self.polled.contains(&file) && stamp.is_some_and(|stamp| !stamp.is_racy(barrier));
+            let is_certain = !tracked.racy || tracked.own || has_held_still();
+            (file, Observation { stamp, is_certain, always_polled, is_listed })
+        })
     }
 
     pub fn steady_since(&self, file: FileId) -> i64 {
@@ -113,7 +153,7 @@ impl Tracker {
         if !std::mem::replace(&mut self.files[folder].is_listed, true) {
             self.coverage.iter_mut().for_each(|coverage| coverage.add(folder, &paths.get(folder), true));
             self.files[folder].observed = true;
-            self.look(folder, paths);
+            self.note(folder, self.look(folder, paths), paths);
         }
     }
 
@@ -123,29 +163,36 @@ impl Tracker {
         self.polled.insert(file);
     }
 
-    fn look(&mut self, file: FileId, paths: &Paths) {
-        let (path, time) = (paths.get(file), now());
-        let absolute = join(&self.root, &path);
-        let entry = fs::symlink_metadata(absolute.as_path()).ok();
-        let is_link = entry.as_ref().is_some_and(fs::Metadata::is_symlink);
-        let has_other_names = entry.as_ref().is_some_and(|entry| !entry.is_dir() && entry.nlink() > 1);
+    fn look(&self, file: FileId, paths: &Paths) -> Sight {
+        Sight::of(&self.root, &paths.get(file))
+    }
+
+    fn look_at_all(&self, files: Vec<FileId>, paths: &Paths) -> Vec<(FileId, Sight)> {
+        let (root, named) =
+            (&self.root, Vec::from_iter(files.into_iter().map(|file| (file, paths.get(file)))));
+        cores::share_out_small(&named, |(file, path)| (*file, Sight::of(root, path)))
+    }
+
+    fn note(&mut self, file: FileId, sight: Sight, paths: &Paths) {
         let tracked = &mut self.files[file];
-        tracked.stamp = if is_link { Stamp::of(absolute.as_path()) } else { entry.as_ref().map(Stamp::from) };
-        tracked.racy = tracked.stamp.is_some_and(|stamp| stamp.is_racy(time));
-        tracked.epoch = self.epoch;
-        let silent = is_link || has_other_names || tracked.always_polled;
-        if !silent && self.coverage.as_ref().is_some_and(|coverage| coverage.covers(&path, tracked.is_listed))
-        {
+        (tracked.stamp, tracked.racy, tracked.epoch) = (sight.stamp, sight.is_racy, self.epoch);
+        let covers = |coverage: &Coverage| coverage.covers(&paths.get(file), tracked.is_listed);
+        if !sight.is_silent && !tracked.always_polled && self.coverage.as_ref().is_some_and(covers) {
             self.polled.remove(&file);
         } else {
             self.polled.insert(file);
         }
     }
 
-    /// A write through a memory map can leave the stamp alone, so an event counts even then.
     fn check(&mut self, file: FileId, had_event: bool, paths: &Paths) -> Option<Change> {
+        let sight = self.files[file].observed.then(|| self.look(file, paths))?;
+        self.compare(file, sight, had_event, paths)
+    }
+
+    /// A write through a memory map can leave the stamp alone, so an event counts even then.
+    fn compare(&mut self, file: FileId, sight: Sight, had_event: bool, paths: &Paths) -> Option<Change> {
         let before = self.files[file];
-        before.observed.then(|| self.look(file, paths))?;
+        self.note(file, sight, paths);
         let tracked = &mut self.files[file];
         let change = Change { file, before: before.stamp, stamp: tracked.stamp };
         if tracked.stamp == before.stamp {
@@ -171,8 +218,10 @@ impl Tracker {
     pub fn sync(&mut self, paths: &Paths) -> Vec<Change> {
         let started = now();
         let mut changes = self.events(paths);
-        let polled: Vec<FileId> = self.polled.iter().copied().collect();
-        changes.extend(polled.into_iter().filter_map(|file| self.check(file, false, paths)));
+        let polled = self.polled.iter().copied().filter(|&file| self.files[file].observed).collect();
+        let sights = self.look_at_all(polled, paths);
+        changes
+            .extend(sights.into_iter().filter_map(|(file, sight)| self.compare(file, sight, false, paths)));
         self.synced_at = started;
         changes
     }

@@ -6,6 +6,7 @@ use bstr::{BString, ByteSlice};
 use rustc_hash::FxHashMap;
 
 use super::{Action, FileId, Graph, Paths, RuleId, ScopeId};
+use crate::digest::Digest;
 
 /// The longest value, in bytes, that expansion may produce.
 pub const TEXT_LIMIT: usize = 64 << 20;
@@ -107,6 +108,10 @@ impl Graph {
         bounds.push([text.len(), text.len() + name.len(), text.len() + name.len() + value.len()]);
         text.extend_from_slice(name);
         text.extend_from_slice(value);
+    }
+
+    pub fn bindings_digest(&self) -> Digest {
+        Digest::of(&self.bindings.text)
     }
 
     pub fn bound_bytes(&self) -> usize {

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use bstr::ByteSlice;
-use rbuild_protocol::Context;
+use rbuild_protocol::{Context, cores};
 
 use crate::cc::command::{NotCached, Recognised};
 use crate::cc::imprint::{leaking_flag, prefix_map};
 use crate::graph::{ActionId, FileId};
 use crate::project::{NoPreamble, NotSkipped, Project};
 use crate::query::{self, Shape, Task, UnitShape};
-use crate::services::Workers;
 
 /// Past so many units, an even sample of them is replayed.
 const MOST_REPLAYED: usize = 200;
@@ -164,7 +163,7 @@ pub fn examine(project: &mut Project, context: &Context) -> String {
     };
     let (sample, services): (Vec<_>, _) =
         (units.iter().step_by(step).map(to_replay).collect(), project.services());
-    let verdicts = Workers::share_out(&sample, |(_, path, replay, skip, order)| {
+    let verdicts = cores::share_out(&sample, |(_, path, replay, skip, order)| {
         let read_through = |preprocessor: &mut crate::cc::preprocess::Preprocessor| {
             while preprocessor.next_output()?.is_some() {}
             Ok(())

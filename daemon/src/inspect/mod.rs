@@ -15,6 +15,10 @@ use show::Shown;
 use crate::project::Project;
 use crate::run::Client;
 
+pub fn needs_journal(command: &Command) -> bool {
+    !matches!(command, Command::Tool { name, .. } if !name.ends_with("deps"))
+}
+
 pub fn answer(
     project: &mut Project,
     context: &Context,

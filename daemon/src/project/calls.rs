@@ -12,8 +12,7 @@ use crate::cc::{flags, shell};
 use crate::files::{Kind, Stamp};
 use crate::graph::paths::{canonical, tidy};
 use crate::graph::{Action, ActionId, Rule, RuleId};
-use crate::query::{self, Shape};
-use crate::store::{ActionResult, Shelf};
+use crate::query::{self, Shape, Task};
 
 /// The object that the call writes. Without `-o`, the flag is added.
 fn output(words: &mut Vec<BString>) -> Option<BString> {
@@ -71,26 +70,16 @@ impl Project {
         if query::key(&self.db, task).digest
             != self.journal.get(id).map_or_else(Default::default, |record| record.key)
         {
-            self.bring_back_depfile(id);
+            self.bring_back_depfile(id, task);
         }
         Some(id)
     }
 
-    /// Automake moves the depfile away, and a compile can be skipped only if all its outputs are there.
-    fn bring_back_depfile(&mut self, id: ActionId) -> Option<()> {
-        let record = self.journal.get(id)?;
-        let (depfile, _) = self
-            .journal
-            .versions(&record.outputs)
-            .skip(1)
-            .last()
-            .filter(|&(file, _)| self.db.stamp(file).is_none())?;
-        let result = self.services().store.result(record.key)?;
-        let result = ActionResult { outputs: vec![*result.outputs.last()?], ..result };
-        self.services()
-            .store
-            .restore(Shelf::Objects, &result, &[self.db.absolute(depfile)], self.owner)
-            .ok()?;
+    /// Ninja and Automake take the depfile away, and a compile can be skipped only if all its outputs are there.
+    fn bring_back_depfile(&mut self, id: ActionId, task: Task) -> Option<()> {
+        let depfile =
+            *query::shape(&self.db, task).outputs().last().filter(|&&file| self.db.stamp(file).is_none())?;
+        self.owner.write(&self.db.absolute(depfile), &self.earlier_depfile(id, task)?).ok()?;
         self.refresh(depfile, None);
         Some(())
     }

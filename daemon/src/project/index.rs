@@ -7,15 +7,18 @@ use rustc_hash::FxHashSet;
 
 use super::Project;
 use crate::digest::Digest;
+use crate::files::Change;
 use crate::graph::{Action, ActionId, FileId, FileMap, Graph};
-use crate::query::{self, Task, TaskFields};
+use crate::query::{self, Interest, Task, TaskFields};
 
 #[derive(Default)]
 pub struct State {
     task: Option<Task>,
-    /// The task and the lists of users are true of the current graph.
+    /// It is in the lists of users, as the current graph has it.
+    entered: bool,
+    /// So is its task.
     prepared: bool,
-    pub settled: bool,
+    settled: bool,
     /// What an opaque command sees of this action's output, if not its stamp.
     pub signal: Option<Digest>,
 }
@@ -28,6 +31,8 @@ pub struct Index {
     users: FileMap<Vec<ActionId>>,
     /// Those for which it is an order-only input.
     waiters: FileMap<Vec<ActionId>>,
+    /// A file has changed that any action may depend on.
+    doubts_all: bool,
 }
 
 impl Index {
@@ -42,12 +47,19 @@ impl Index {
     }
 
     pub fn unprepare(&mut self, graph: &Graph, action: ActionId) {
-        self.states[action.0].prepared = false;
+        let state = &mut self.states[action.0];
+        (state.entered, state.prepared) = (false, false);
         self.unsettle(graph, vec![action]);
     }
 
-    pub fn unsettle_users(&mut self, graph: &Graph, file: FileId, came_or_went: bool) {
-        let Self { users, waiters, states } = &*self;
+    /// Each with its signal.
+    pub fn settled(&self) -> impl Iterator<Item = (ActionId, Option<Digest>)> {
+        let settled = self.states.iter().filter(|(_, state)| state.settled);
+        settled.map(|(output, state)| (ActionId(output), state.signal))
+    }
+
+    fn unsettle_users(&mut self, graph: &Graph, file: FileId, came_or_went: bool) {
+        let Self { users, waiters, states, .. } = &*self;
         let waiters = if came_or_went { &waiters[file][..] } else { &[] };
         let settled =
             users[file].iter().chain(waiters).copied().filter(|action| states[action.0].settled).collect();
@@ -66,6 +78,67 @@ impl Index {
 }
 
 impl Project {
+    pub fn is_settled(&self, action: ActionId) -> bool {
+        self.index.states[action.0].settled
+    }
+
+    /// For an action that another daemon found to be up to date.
+    pub(super) fn settle(&mut self, id: ActionId, signal: Option<Digest>) {
+        if self.graph.get(id).is_some() {
+            self.enter(id);
+            let state = &mut self.index.states[id.0];
+            (state.signal, state.settled) = (signal, true);
+        }
+    }
+
+    pub(super) fn unsettle_for(&mut self, change: &Change) {
+        self.index.doubts_all |= match self.db.interest(change.file) {
+            Interest::None => false,
+            Interest::Presence => change.came_or_went(),
+            Interest::Stamp => true,
+        };
+        self.index.unsettle_users(&self.graph, change.file, change.came_or_went());
+    }
+
+    pub(super) fn heed_doubts(&mut self) {
+        if std::mem::take(&mut self.index.doubts_all) {
+            self.index.unsettle_all();
+        }
+    }
+
+    /// As [`Self::heed_doubts`], but asks salsa at once of each action that it knows.
+    pub(super) fn dispel_doubts(&mut self) {
+        if std::mem::take(&mut self.index.doubts_all) {
+            for (id, _) in Vec::from_iter(self.index.settled()) {
+                let holds = self.graph[id].is_phony()
+                    || self.index.states[id.0].prepared
+                        && self.task(id).is_some_and(|task| self.cause(id, task).is_none());
+                if !holds {
+                    self.index.unsettle(&self.graph, vec![id]);
+                }
+            }
+            self.heed_doubts();
+        }
+    }
+
+    fn enter(&mut self, id: ActionId) {
+        let Index { states, users, waiters, .. } = &mut self.index;
+        if std::mem::replace(&mut states[id.0].entered, true) {
+            return;
+        }
+        let (action, journal) = (&self.graph[id], &self.journal);
+        let (dirtying, order_only) = action.inputs.split_at(action.dirtying_inputs().len());
+        dirtying.iter().chain(&action.outputs).for_each(|&file| users[file].push(id));
+        order_only.iter().for_each(|&file| waiters[file].push(id));
+        if !action.is_phony() {
+            action.outputs.iter().for_each(|&output| self.db.mark_output(output));
+            let recorded_outputs =
+                journal.get(id).into_iter().flat_map(|record| journal.files(&record.outputs));
+            let side_outputs = recorded_outputs.filter(|file| !action.outputs.contains(file));
+            journal.discovered(id).chain(side_outputs).for_each(|file| users[file].push(id));
+        }
+    }
+
     /// The dirtying inputs, with each phony target replaced by the files that it stands for.
     pub fn real_inputs(&self, action: &Action) -> Vec<FileId> {
         let alias = |file| {
@@ -89,14 +162,9 @@ impl Project {
     /// Enters the action in the index and the database. None for a phony one, or one that a reload has removed.
     pub fn prepare(&mut self, id: ActionId) -> Option<Task> {
         self.graph.get(id)?;
-        if !std::mem::replace(&mut self.index.states[id.0].prepared, true) {
-            let action = &self.graph[id];
-            let (dirtying, order_only) = action.inputs.split_at(action.dirtying_inputs().len());
-            dirtying.iter().chain(&action.outputs).for_each(|&file| self.index.users[file].push(id));
-            order_only.iter().for_each(|&file| self.index.waiters[file].push(id));
-            if !action.is_phony() {
-                self.prepare_task(id);
-            }
+        self.enter(id);
+        if !std::mem::replace(&mut self.index.states[id.0].prepared, true) && !self.graph[id].is_phony() {
+            self.prepare_task(id);
         }
         self.task(id)
     }
@@ -125,7 +193,6 @@ impl Project {
 
     fn prepare_task(&mut self, id: ActionId) {
         let (graph, paths, action) = (&self.graph, &self.db.paths, &self.graph[id]);
-        action.outputs.iter().for_each(|&output| self.db.mark_output(output));
         let fields = TaskFields {
             command: graph.text(paths, action, "command"),
             response: graph
@@ -135,11 +202,7 @@ impl Project {
             inputs: self.real_inputs(action).into(),
             keeps_depfile: !graph.flag(paths, action, "deps"),
         };
-        let record = self.journal.get(id);
         let discovered: Arc<[FileId]> = self.journal.discovered(id).collect();
-        let recorded_outputs = record.iter().flat_map(|record| self.journal.files(&record.outputs));
-        let side_outputs = recorded_outputs.filter(|file| !action.outputs.contains(file));
-        discovered.iter().copied().chain(side_outputs).for_each(|file| self.index.users[file].push(id));
         match self.index.states[id.0].task {
             Some(task) => {
                 task.update(&mut self.db, fields);
@@ -168,11 +231,13 @@ impl Project {
         }
     }
 
-    /// Whether the unit's record is of its inputs as they are now.
+    /// Whether the unit's object is of its inputs as they are now.
     pub(super) fn is_current_unit(&self, id: ActionId) -> bool {
         let task = self.index.states[id.0].task.zip(self.journal.get(id));
         task.is_some_and(|(task, record)| {
-            record.key == query::key(&self.db, task).digest && self.output_cause(id, record).is_none()
+            let object = self.journal.versions(&record.outputs).next();
+            record.key == query::key(&self.db, task).digest
+                && object.is_some_and(|(file, digest)| self.db.digest(file) == digest)
         })
     }
 

@@ -11,10 +11,18 @@ use crate::frontend::ninja::{self, MANIFEST_LIMIT, dyndep};
 use crate::frontend::toml;
 use crate::graph::{Action, ActionId, FileId};
 
+/// The top file, with the profile and variables that shape the graph.
+type Name = (BString, Option<String>, Environment);
+
+fn name(context: &Context) -> Name {
+    let variables = context.environment.only(if context.profile.is_some() { toml::VARIABLES } else { &[] });
+    (context.manifest.clone(), context.profile.clone(), variables)
+}
+
 #[derive(Default)]
 pub struct Manifests {
-    /// The top file, with the profile and variables that shaped the graph, once it has been read without error.
-    loaded: Option<(BString, Option<String>, Environment)>,
+    /// Once it has been read without error.
+    loaded: Option<Name>,
     files: FxHashMap<FileId, Version>,
     suspects: FxHashSet<FileId>,
     dyndeps: FxHashMap<FileId, Dyndep>,
@@ -47,6 +55,14 @@ struct Dyndep {
 }
 
 impl Manifests {
+    pub fn has_read(&self, file: FileId) -> bool {
+        matches!(self.files.get(&file), Some(Version::Stamp(_) | Version::Contents(_)))
+    }
+
+    pub fn has_dyndeps(&self) -> bool {
+        !self.dyndeps.is_empty()
+    }
+
     pub fn notice(&mut self, file: FileId) {
         if self.files.contains_key(&file) {
             self.suspects.insert(file);
@@ -90,15 +106,16 @@ impl Project {
         self.manifests.loaded.is_none()
     }
 
+    pub(super) fn has_loaded(&mut self, context: &Context) -> bool {
+        !self.is_manifest_outdated() && self.manifests.loaded == Some(name(context))
+    }
+
     /// Says whether the manifest was read anew.
     pub fn load(&mut self, context: &Context) -> Result<bool, String> {
-        let variables =
-            context.environment.only(if context.profile.is_some() { toml::VARIABLES } else { &[] });
-        let name = Some((context.manifest.clone(), context.profile.clone(), variables));
-        if !self.is_manifest_outdated() && self.manifests.loaded == name {
+        if self.has_loaded(context) {
             return Ok(false);
         }
-        (self.manifests.loaded, self.last_success) = (None, None);
+        (self.manifests.loaded, self.resumption.last_success) = (None, None);
         let (graph, files) = match &context.profile {
             Some(profile) => self.load_toml(context, profile)?,
             None => {
@@ -115,7 +132,8 @@ impl Project {
         for (file, action) in graph.actions.iter().filter_map(|action| Some((action.dyndep?, action.id()))) {
             dyndeps.entry(file).or_default().users.push(action);
         }
-        self.manifests = Manifests { loaded: name, files, suspects: FxHashSet::default(), dyndeps };
+        self.manifests =
+            Manifests { loaded: Some(name(context)), files, suspects: FxHashSet::default(), dyndeps };
         self.graph = graph;
         self.index.reset();
         Ok(true)

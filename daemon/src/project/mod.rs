@@ -15,13 +15,12 @@ mod names;
 mod offers;
 mod opaque;
 mod preambles;
-mod quiet;
+mod resume;
 mod skip;
 mod toml;
 mod tools;
 mod understood;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use bstr::BString;
@@ -32,7 +31,6 @@ pub use linkage::Part;
 pub use manifest::reason;
 pub use opaque::Snapshot;
 pub use preambles::{NoPreamble, Preamble};
-pub use quiet::is_quiet;
 use rbuild_protocol::{AsPath, Context};
 pub use skip::{NotSkipped, Skip};
 pub use tools::tool_job;
@@ -55,11 +53,11 @@ pub struct Project {
     /// Of the latest request.
     pub owner: Owner,
     context: Option<Arc<Context>>,
-    /// Where the journal is.
-    home: PathBuf,
     /// It has no manifest, and serves `rbuild cc`.
     pub is_launcher: bool,
     pub witnessed: Arc<Witnessed>,
+    /// Contexts whose witness failed or warned in the builds now running, so that no unit waits for another.
+    pub doubted: rustc_hash::FxHashSet<u64>,
     pub indices: indices::Indices,
     /// Counts the changes to files that the build does not write.
     pub edits: u64,
@@ -69,13 +67,11 @@ pub struct Project {
     manifests: manifest::Manifests,
     index: index::Index,
     log: history::NinjaLog,
-    /// A file has changed that any action may depend on.
-    doubts_all: bool,
-    /// The latest request, if it was a build that succeeded: its digest, its targets, and `edits` then.
-    last_success: Option<(crate::digest::Digest, Vec<FileId>, u64)>,
+    resumption: resume::Resumption,
     lacks_watcher: bool,
     has_warned_of_watches: bool,
     builds: u32,
+    was_built_before: bool,
     wake: Wake,
 }
 
@@ -84,19 +80,18 @@ impl Project {
         let home =
             if is_launcher { services.store.journal_folder(&root) } else { root.as_path().join(".rbuild") };
         let owner = Owner::of(root.as_path(), 0o022);
-        let db = Database::new(root, services);
-        let journal = Journal::load(&home, &db.paths, &db);
         Self {
-            builds: journal.last_build.min(1),
-            db,
-            journal,
+            builds: 0,
+            was_built_before: false,
+            db: Database::new(root, services),
+            journal: Journal::unread(&home),
             owner,
-            home,
             is_launcher,
             wake,
             graph: Graph::default(),
             context: None,
             witnessed: Arc::default(),
+            doubted: Default::default(),
             indices: Default::default(),
             edits: 0,
             compiled_ahead: Default::default(),
@@ -105,8 +100,7 @@ impl Project {
             manifests: Default::default(),
             index: Default::default(),
             log: Default::default(),
-            doubts_all: false,
-            last_success: None,
+            resumption: Default::default(),
             lacks_watcher: false,
             has_warned_of_watches: false,
         }
@@ -129,19 +123,24 @@ impl Project {
         let has_other_settings =
             self.context.replace(context.clone()).is_some_and(|before| before.settings != context.settings);
         if self.db.set_environment(&context.environment) || has_other_settings {
-            self.last_success = None;
+            self.resumption.last_success = None;
             self.index.unsettle_all();
         }
     }
 
     /// Brings all knowledge up to date for a request. `is_alone` if no other is being served.
     pub fn attend(&mut self, context: &Arc<Context>, is_alone: bool) {
-        self.serve(context);
-        self.disk = Arc::default();
         if is_alone && self.journal.is_outdated() {
-            self.journal = Journal::load(&self.home, &self.db.paths, &self.db);
+            self.journal.load(&self.db.paths, &self.db);
+            self.was_built_before = self.journal.last_build > 0;
             self.index.reset();
         }
+        self.attend_without_journal(context);
+    }
+
+    pub fn attend_without_journal(&mut self, context: &Arc<Context>) {
+        self.serve(context);
+        self.disk = Arc::default();
         self.log.expire();
         self.sync();
     }
@@ -151,9 +150,7 @@ impl Project {
         self.watch_if_worthwhile();
         let changes = self.db.tracker.get_mut().sync(&self.db.paths);
         self.apply(changes);
-        if std::mem::take(&mut self.doubts_all) {
-            self.index.unsettle_all();
-        }
+        self.heed_doubts();
     }
 
     pub fn count_build(&mut self) {
@@ -161,7 +158,9 @@ impl Project {
     }
 
     pub fn is_throwaway(&self) -> bool {
-        self.builds <= 1 && self.graph.actions.len() <= FEW_ACTIONS && self.units().nth(1).is_none()
+        self.builds + u32::from(self.was_built_before) <= 1
+            && self.graph.actions.len() <= FEW_ACTIONS
+            && self.units().nth(1).is_none()
     }
 
     fn watch_if_worthwhile(&mut self) {
@@ -209,12 +208,6 @@ impl Project {
     fn apply(&mut self, changes: impl IntoIterator<Item = Change>) {
         for change in changes {
             self.db.apply(&change);
-            let came_or_went = change.before.map(|stamp| stamp.kind) != change.stamp.map(|stamp| stamp.kind);
-            self.doubts_all |= match self.db.interest(change.file) {
-                Interest::None => false,
-                Interest::Presence => came_or_went,
-                Interest::Stamp => true,
-            };
             if self.db.interest(change.file) != Interest::None {
                 self.disk = Arc::default();
             }
@@ -225,11 +218,7 @@ impl Project {
                 || self.graph.producer(change.file).is_some_and(|action| !action.is_phony());
             self.edits += u64::from(change.before != change.stamp && !is_written && !is_folder);
             self.manifests.notice(change.file);
-            self.index.unsettle_users(&self.graph, change.file, came_or_went);
+            self.unsettle_for(&change);
         }
-    }
-
-    pub fn is_settled(&self, action: ActionId) -> bool {
-        self.index.states[action.0].settled
     }
 }

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 
 use bstr::BString;
 use parking_lot::Mutex;
-use rbuild_protocol::{Context, DebugInfo};
+use rbuild_protocol::{Context, DebugInfo, cores};
 use rustc_hash::FxHashSet;
 
 use super::skip::{NotSkipped, traits};
@@ -19,7 +19,7 @@ use crate::digest::{Digest, KeyBuilder};
 use crate::files::now;
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Shape, Task, UnitShape};
-use crate::services::{Made, Order, Slot, Trial, Workers, is_system_file};
+use crate::services::{Made, Order, Slot, Trial, is_system_file};
 
 const MOST_BYTES: u64 = 2 << 30;
 /// Of the units that one build compiled because of an edit, the slowest so many get preambles.
@@ -38,6 +38,13 @@ pub struct Preamble {
     made: Made,
 }
 
+impl Preamble {
+    /// Its files, as the compiler spells them.
+    pub fn paths(&self) -> &[BString] {
+        &self.made.files
+    }
+}
+
 pub enum NoPreamble {
     Disabled,
     NotSkipped(NotSkipped),
@@ -51,7 +58,7 @@ impl std::fmt::Display for NoPreamble {
         formatter.write_str(match self {
             Self::Disabled => "RBUILD_DISABLE has `preamble`",
             Self::NotSkipped(reason) => return reason.fmt(formatter),
-            Self::Depfile => "its depfile is kept, and would lack the preamble's headers",
+            Self::Depfile => "its depfile is kept, and lists no system headers, as with -MMD",
             Self::Flags => "it has -include, or flags for modules",
             Self::DebugInfo => "a preamble would change its debug information",
         })
@@ -98,7 +105,7 @@ impl Project {
         Err(match self.obstacle(task, unit) {
             _ if context.settings.disabled.preamble => NoPreamble::Disabled,
             Some(obstacle) => NoPreamble::NotSkipped(obstacle),
-            _ if unit.keeps_depfile || !unit.lists_all => NoPreamble::Depfile,
+            _ if !unit.lists_all => NoPreamble::Depfile,
             _ if setup.forced_includes().next().is_some()
                 || setup.has_flag(|flag| flag.starts_with(b"-fmodule")) =>
             {
@@ -133,8 +140,10 @@ impl Project {
     /// What a unit has in common with others that could share its preamble: its setup, and each stretch
     /// of its leading directives.
     pub fn shareable_lead(&self, task: Task, context: &Context) -> Option<(Digest, &[u64])> {
-        let (unit, _) =
-            self.tolerates_preamble(task, context).ok().filter(|(unit, _)| !unit.names_its_output)?;
+        let (unit, _) = self
+            .tolerates_preamble(task, context)
+            .ok()
+            .filter(|(unit, _)| !unit.names_its_output && !unit.keeps_depfile)?;
         let (db, search) = (&self.db, query::search_path(&self.db, unit.setup));
         Some((unit.setup_digest(db), query::short_lead(db, search, db.file(unit.source))))
     }
@@ -156,6 +165,7 @@ impl Project {
             return None;
         }
         let (unit, _) = self.tolerates_preamble(task, context).ok()?;
+        (!unit.keeps_depfile || self.earlier_depfile(id, task).is_some()).then_some(())?;
         let fitting =
             self.preambles.ready.iter().enumerate().filter(|(_, preamble)| self.fits(preamble, unit));
         let (index, _) = fitting.max_by_key(|(_, preamble)| preamble.made.tokens)?;
@@ -228,14 +238,14 @@ impl Project {
         wishes.sort_by_key(|&id| (self.journal.get(id).map(|record| record.milliseconds), id));
         wishes.dedup();
         wishes.drain(..wishes.len().saturating_sub(MOST_WISHES));
-        while self.preambles.making.len() < (Workers::cores() / 2).max(1)
+        while self.preambles.making.len() < (cores::count() / 2).max(1)
             && let Some(id) = self.preambles.wishes.pop()
         {
             let Some(task) = self.prepare(id) else {
                 continue;
             };
             let is_worthwhile =
-                self.journal.get(id).is_some_and(|record| !record.warned()) && self.cause(id, task).is_none();
+                self.journal.get(id).is_some_and(|record| !record.warned()) && self.is_current_unit(id);
             let edited = self.preambles.edited_headers.clone();
             let has_one = self
                 .preamble_for(id, task, context)

@@ -14,7 +14,7 @@ use crate::files::{HASH_LIMIT, Opened};
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Key, Shape, Task};
 use crate::store::journal::Record;
-use crate::store::{ActionResult, Column, Provenance};
+use crate::store::{ActionResult, Column, Provenance, Shelf};
 
 /// What a command found when it started, to check afterwards that its inputs held still.
 #[derive(Clone, Copy)]
@@ -123,6 +123,15 @@ impl Project {
         let changed: Vec<FileId> =
             now.filter(|version| !before.contains(version)).map(|(file, _)| file).collect();
         Some(if changed.is_empty() { Cause::Lookup } else { Cause::Inputs(changed) })
+    }
+
+    /// What the same command last wrote, for a unit whose depfile stays.
+    pub fn earlier_depfile(&self, id: ActionId, task: Task) -> Option<Vec<u8>> {
+        let unit = query::shape(&self.db, task).unit().filter(|unit| unit.keeps_depfile)?;
+        let record = self.journal.get(id).filter(|record| record.recipe == query::recipe(&self.db, task))?;
+        let mut outputs = self.journal.versions(&record.outputs);
+        let (_, digest) = outputs.find(|(file, _)| Some(file) == unit.outputs.last())?;
+        self.services().store.blob(Shelf::Objects, digest)
     }
 
     pub(super) fn is_in_build_directory(&self, file: FileId) -> bool {

@@ -9,12 +9,15 @@ use bstr::BString;
 use rbuild_protocol::{AsPath, Environment};
 use rustc_hash::FxHashMap;
 use salsa::{Durability, Setter};
+use serde::{Deserialize, Serialize};
 
 use super::file::File;
 use super::include::{Lookup, Mode, Reading, Search, SearchPath};
 use super::tool::{Tool, ToolName};
 use super::unit::SetupInput;
 use crate::cc::compile::Setup;
+use crate::cc::flags::is_native;
+use crate::cc::scan::Scan;
 use crate::cc::toolchain::{COMPILE_VARIABLES, LINK_VARIABLES, OVERRIDING_VARIABLES, TOOL_VARIABLES};
 use crate::digest::Digest;
 use crate::files::{Change, Checkout, Kind, Stamp, Tracker};
@@ -24,7 +27,7 @@ use crate::services::Services;
 use crate::store::journal::{Notebook, Notes};
 
 /// Which changes to a file can affect actions that do not list it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Debug, Serialize, Deserialize)]
 pub enum Interest {
     #[default]
     None,
@@ -94,6 +97,12 @@ impl Db for Database {
     }
 }
 
+/// Those that can change an output.
+pub fn variables_that_matter() -> Vec<&'static str> {
+    let others = &["PWD", "SOURCE_DATE_EPOCH"];
+    [TOOL_VARIABLES, COMPILE_VARIABLES, LINK_VARIABLES, OVERRIDING_VARIABLES, others].concat()
+}
+
 impl Database {
     pub fn new(root: BString, services: Arc<Services>) -> Self {
         let (storage, paths, slots, variables) = Default::default();
@@ -156,10 +165,17 @@ impl Database {
 
     /// For a file that a query reads and no action lists.
     pub(super) fn file_of_interest(&self, id: FileId, interest: Interest) -> File {
-        let file = self.file(id);
-        let slot = &mut self.slots.borrow_mut()[id];
+        self.take_interest(id, interest);
+        self.file(id)
+    }
+
+    pub fn take_interest(&self, file: FileId, interest: Interest) {
+        let slot = &mut self.slots.borrow_mut()[file];
         slot.interest = slot.interest.max(interest);
-        file
+    }
+
+    pub fn has_native_tool(&self) -> bool {
+        self.tools.0.borrow().keys().any(|name| is_native(&name.flags))
     }
 
     /// Outside of queries only: it records no dependency.
@@ -193,16 +209,9 @@ impl Database {
         self.variables.get().expect("each request sets the environment first").environment(self)
     }
 
-    /// Keeps the variables that can change an output, and says whether they have changed.
+    /// Keeps the variables that matter, and says whether they have changed.
     pub fn set_environment(&mut self, all: &Environment) -> bool {
-        let names = [
-            TOOL_VARIABLES,
-            COMPILE_VARIABLES,
-            LINK_VARIABLES,
-            OVERRIDING_VARIABLES,
-            &["PWD", "SOURCE_DATE_EPOCH"],
-        ];
-        let environment = all.only(&names.concat());
+        let environment = all.only(&variables_that_matter());
         let variables = *self
             .variables
             .get_or_init(|| Variables::builder(environment.clone()).durability(Durability::HIGH).new(self));
@@ -217,7 +226,9 @@ impl Database {
 impl Notebook for Database {
     fn notes(&self, file: FileId, digest: Digest) -> Notes {
         let stamp = self.stamp(file).filter(|stamp| self.services.contents.known(stamp) == Some(digest));
-        Notes { stamp, scan: self.services.sources.known_scan(digest) }
+        // A file that is little else than includes is as quickly read again.
+        let saves_work = |scan: &Arc<Scan>| stamp.is_none_or(|stamp| scan.size() as u64 <= stamp.size / 4);
+        Notes { stamp, scan: self.services.sources.known_scan(digest).filter(saves_work) }
     }
 
     fn recall(&self, digest: Digest, notes: Notes) {

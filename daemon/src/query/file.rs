@@ -26,7 +26,8 @@ pub fn digest(db: &dyn Db, file: File) -> Digest {
         .map_or(Digest::ABSENT, |stamp| this.services.contents.digest(&this.absolute(file.id(db)), &stamp))
 }
 
-#[salsa::tracked]
+/// Most are of sources, and are not asked for again until those change.
+#[salsa::tracked(lru = 8192)]
 pub fn scan(db: &dyn Db, file: File) -> Arc<Scan> {
     let (this, digest) = (db.this(), digest(db, file));
     // The file may be written between the two reads, and its next stamp must then undo this answer.

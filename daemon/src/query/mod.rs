@@ -13,7 +13,7 @@ mod tokens;
 mod tool;
 mod unit;
 
-pub use database::{Database, Db, Interest};
+pub use database::{Database, Db, Interest, variables_that_matter};
 use file::digest;
 pub use headers::{complete_headers, found_headers, included};
 pub use include::{search_path, tested_names, traits};

@@ -20,7 +20,7 @@ use crate::graph::paths::join;
 pub struct ToolName {
     launcher: Option<BString>,
     program: BString,
-    flags: Vec<BString>,
+    pub(super) flags: Vec<BString>,
     purpose: Purpose,
 }
 

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use rbuild_protocol::codec::{seal, unseal};
 use rbuild_protocol::{Context, Environment, Server};
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
@@ -18,7 +19,7 @@ use super::grpc::Grpc;
 use super::health::{Health, Use};
 use crate::digest::Digest;
 use crate::files::{HASH_LIMIT, Wake};
-use crate::store::{Offer, Shelf, Store, seal, unseal};
+use crate::store::{Offer, Shelf, Store};
 
 const LONGEST_RECORD: u64 = 64 << 20;
 /// Each holds an object in memory.

@@ -4,7 +4,9 @@
 
 use std::sync::Arc;
 
-use rbuild_protocol::{AsPath, BuildOptions, Context, Exit, Job, JobId, Process, Reply, Report, path_bytes};
+use rbuild_protocol::{
+    AsPath, BuildOptions, Context, Exit, Job, JobId, Process, Reply, Report, cores, path_bytes,
+};
 use rustix::process::Signal;
 
 use super::build::{Build, Claims};
@@ -16,7 +18,7 @@ use crate::cc::command::Recognised;
 use crate::graph::ActionId;
 use crate::project::{Decision, Project, tool_job};
 use crate::query::{self, Shape, Task};
-use crate::services::{Services, Workers};
+use crate::services::Services;
 
 /// Does for the daemon what a client does: starts the jobs, and reports on them.
 fn serve(services: Arc<Services>, context: Arc<Context>, mailbox: Mailbox) -> Client {
@@ -64,7 +66,7 @@ impl Build {
         let options = BuildOptions {
             targets: last.targets.clone(),
             takes_any_file: last.takes_any_file,
-            jobs: (Workers::cores() / 2).max(1),
+            jobs: (cores::count() / 2).max(1),
             ..BuildOptions::default()
         };
         let mut build = Self::new(

@@ -58,7 +58,7 @@ pub struct Build {
     pub(super) away: FxHashMap<ActionId, Away>,
     pub(super) has_raced: bool,
     pub(super) has_run_jobs: bool,
-    pub(super) witnesses: Witnesses,
+    pub witnesses: Witnesses,
     pub(super) sharing: Sharing,
     /// Nobody has asked for this build.
     pub is_ahead: bool,
@@ -146,6 +146,7 @@ impl Build {
         if project.load(&self.context)? {
             project.sync();
         }
+        project.resume(&self.context);
         for &target in &project.graph.self_references {
             let target = project.show(target);
             if self.options.phony_cycle_is_error {
@@ -246,7 +247,8 @@ impl Build {
             || !self.away.is_empty()
             || self.awaits_uploads(project)
             || claims.values().any(|(owner, _)| *owner == self.client.id);
-        if is_waiting || !self.has_given_up() && (!self.queue.is_empty() || !self.parked.is_empty()) {
+        let has_more = !self.queue.is_empty() || !self.parked.is_empty() || self.witnesses.are_awaited();
+        if is_waiting || has_more && !self.has_given_up() {
             return Ok(false);
         }
         match self.stage {

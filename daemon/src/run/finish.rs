@@ -129,7 +129,7 @@ impl Build {
         // So that mending one of its headers counts as an edit, though it may never have compiled.
         project.possible_headers(id);
         self.summary.code = code;
-        self.witnesses.discredit(&flight.proves.0);
+        project.doubted.extend(&flight.proves.0);
         self.end(project, id, flight.task, Outcome::Failed(code), output);
     }
 
@@ -149,8 +149,12 @@ impl Build {
         }
         // What the user reads is always the plain command's.
         let is_vetted = harvest.vetting.take().is_none_or(|vetting| vetting.join().unwrap_or(false));
+        let keeps_depfile = query::shape(&project.db, task).unit().is_some_and(|unit| unit.keeps_depfile);
         if harvest.preamble.is_some()
-            && (exit.code != 0 || !output.is_empty() || !is_vetted)
+            && (exit.code != 0
+                || !output.is_empty()
+                || !is_vetted
+                || keeps_depfile && harvest.mend_depfile(&project.db.root).is_none())
             && !(self.is_ahead && exit.code != 0)
         {
             self.enqueue(
@@ -164,7 +168,7 @@ impl Build {
             project.discard_preamble(&preamble);
         }
         if exit.code != 0 && self.is_ahead {
-            self.witnesses.discredit(&flight.proves.0);
+            project.doubted.extend(&flight.proves.0);
             self.plan.finish(id, Effect::None, false);
             return Ok(());
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 use rbuild_protocol::{Context, Job, JobId, path_bytes};
+use rustc_hash::FxHashSet;
 
 use crate::cc::command::{NotCached, Recognised};
 use crate::cc::compile::{Compile, Language, Listing};
@@ -16,6 +17,7 @@ use crate::cc::toolchain::Family;
 use crate::cc::{binary, shell};
 use crate::frontend::depfile;
 use crate::graph::ActionId;
+use crate::graph::paths::join;
 use crate::project::{Preamble, Produced, Project, reason, tool_job};
 use crate::query::{self, LinkShape, Shape, Task, UnitShape};
 use crate::services::{Services, is_system_file};
@@ -33,6 +35,8 @@ pub struct Harvest {
     pub preamble: Option<Arc<Preamble>>,
     /// Says whether the preamble has hidden no warning, where one could.
     pub vetting: Option<std::thread::JoinHandle<bool>>,
+    /// For a unit with a preamble, whose depfile stays.
+    pub earlier_depfile: Option<Vec<u8>>,
     /// Removed once they have been read.
     pub temporaries: Vec<PathBuf>,
 }
@@ -56,6 +60,21 @@ impl Harvest {
         depfile::parse(&text)
             .map(|depfile| Some(depfile.inputs))
             .map_err(|error| format!("{}: {error}", path.display()))
+    }
+
+    /// A preamble changes what a depfile lists. The last one takes its place if the same files were read in
+    /// the same order, and otherwise only a plain compile can write it.
+    pub fn mend_depfile(&self, root: &[u8]) -> Option<()> {
+        let (preamble, earlier) = self.preamble.as_ref().zip(self.earlier_depfile.as_ref())?;
+        // Clang lists precompiled files by their absolute paths.
+        let precompiled: FxHashSet<Vec<u8>> = preamble.paths().iter().map(|path| join(root, path)).collect();
+        let is_precompiled = |path: &BString| precompiled.contains(&join(root, path));
+        let (before_cut, after_cut): (Vec<_>, Vec<_>) =
+            depfile::parse(earlier).ok()?.inputs.into_iter().partition(is_precompiled);
+        let mut listed = self.listed().ok()??;
+        listed.retain(|path| !is_precompiled(path) && !is_own_file(path, &preamble.folder));
+        (before_cut == preamble.paths() && after_cut == listed).then_some(())?;
+        fs::write(self.depfile.as_ref()?, earlier).ok()
     }
 
     pub fn collect(&self, services: &Services) -> Produced {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::{Duration, Instant};
 
-use rbuild_protocol::{JobId, Level, Process, Reply, Summary, system};
+use rbuild_protocol::{JobId, Level, Process, Reply, Summary, cores, system};
 use rustix::process::{Pid, Signal};
 
 use super::ahead;
@@ -14,7 +14,7 @@ use super::plan::PlanError;
 use crate::graph::ActionId;
 use crate::project::{Cause, Project, Snapshot};
 use crate::query::{self, Shape};
-use crate::services::{Slot, Workers};
+use crate::services::Slot;
 
 /// Puts the units that the user is waiting to hear about before all others.
 const URGENT: u64 = 1 << 40;
@@ -49,8 +49,7 @@ impl Build {
             if self.options.share_jobs {
                 // A compile never waits for anything but a core, and one too many slows the longest.
                 let is_compile = |id| matches!(query::shape(&project.db, self.flights[id].task), Shape::Unit(unit) if unit.tracked_only(&project.db).is_none());
-                if is_compile(&id)
-                    && self.jobs.values().filter(|id| is_compile(id)).count() >= Workers::cores()
+                if is_compile(&id) && self.jobs.values().filter(|id| is_compile(id)).count() >= cores::count()
                 {
                     return None;
                 }
@@ -132,6 +131,8 @@ impl Build {
             harvest.preamble = project.preamble_for(id, task, &self.context);
             harvest.vetting =
                 harvest.preamble.as_ref().and_then(|preamble| project.vet_preamble(task, preamble));
+            harvest.earlier_depfile =
+                harvest.preamble.as_ref().and_then(|_| project.earlier_depfile(id, task));
             job.arguments.extend(harvest.preamble.iter().flat_map(|preamble| preamble.flags.clone()));
             // What a preamble gives is not uploaded.
             if !self.is_ahead && !self.context.settings.remote.uploads {

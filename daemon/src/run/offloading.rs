@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use rbuild_protocol::Process;
+use rbuild_protocol::{Process, cores};
 use rustix::process::Signal;
 use tokio::task::AbortHandle;
 
@@ -82,8 +82,7 @@ impl Build {
 
     /// Queues the compile that has been away longest, if there is a core with nothing to do.
     pub(super) fn race(&mut self) {
-        let is_idle = self.queue.is_empty()
-            && self.jobs.len() < self.options.jobs.min(crate::services::Workers::cores());
+        let is_idle = self.queue.is_empty() && self.jobs.len() < self.options.jobs.min(cores::count());
         let late = self
             .away
             .iter_mut()

@@ -26,13 +26,13 @@ pub struct Witnesses {
     pub judging: usize,
     unjudged: Vec<(ActionId, Box<Case>)>,
     awaiting: Vec<ActionId>,
-    /// Contexts whose witness failed or warned, so that every unit must speak for itself.
-    doubted: FxHashSet<u64>,
+    /// The contexts that other calls of `rbuild cc` are compiling.
+    pub promised_elsewhere: Vec<u64>,
 }
 
 impl Witnesses {
-    pub fn discredit(&mut self, contexts: &[u64]) {
-        self.doubted.extend(contexts);
+    pub fn are_awaited(&self) -> bool {
+        !self.awaiting.is_empty()
     }
 }
 
@@ -109,6 +109,11 @@ impl Build {
         }
     }
 
+    /// The contexts that this build's compiles will vouch for.
+    pub fn promises(&self) -> impl Iterator<Item = u64> {
+        self.flights.values().flat_map(|flight| &flight.proves.0).copied()
+    }
+
     pub(super) fn call_witnesses(&mut self, project: &mut Project) -> Result<(), PlanError> {
         // A unit that must be compiled anyway may yet turn up, and be the witness for nothing.
         let is_worth_waiting = (1..=FEW_TO_JUDGE).contains(&self.witnesses.judging);
@@ -118,16 +123,16 @@ impl Build {
         let mut awaiting = std::mem::take(&mut self.witnesses.awaiting);
         awaiting.sort_by_key(|&id| project.journal.get(id).map(|record| record.milliseconds));
         let is_open = |id| matches!(&self.flights.get(id), Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) if !verdict.contexts.is_empty());
-        let compiles = awaiting.iter().any(is_open).then(|| self.flights.values()).into_iter().flatten();
-        let mut promised: FxHashSet<u64> = compiles.flat_map(|flight| &flight.proves.0).copied().collect();
+        let own = awaiting.iter().any(is_open).then(|| self.promises()).into_iter().flatten();
+        let mut promised: FxHashSet<u64> =
+            own.chain(self.witnesses.promised_elsewhere.iter().copied()).collect();
         for id in awaiting {
             let Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) = self.flights.get_mut(&id)
             else {
                 continue;
             };
             verdict.contexts = project.witnessed.unseen(std::mem::take(&mut verdict.contexts));
-            let will_be_seen =
-                |context| promised.contains(context) && !self.witnesses.doubted.contains(context);
+            let will_be_seen = |context| promised.contains(context) && !project.doubted.contains(context);
             if !verdict.contexts.is_empty() && verdict.contexts.iter().all(will_be_seen) {
                 self.witnesses.awaiting.push(id);
                 continue;
@@ -164,7 +169,7 @@ impl Build {
         let (contexts, key) = &flight.proves;
         match was_silent && !contexts.is_empty() && query::key(&project.db, flight.task).digest == *key {
             true => project.witnessed.add(contexts.iter().copied()),
-            false => self.witnesses.discredit(contexts),
+            false => project.doubted.extend(contexts),
         }
     }
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use rbuild_protocol::cores;
 use rbuild_protocol::frame::Greeting;
 use rbuild_protocol::settings::Preferences;
 use registry::Registry;
@@ -22,7 +23,7 @@ use tokio::sync::Notify;
 
 pub use crate::remote::PROXY_VARIABLES;
 use crate::run::ClientId;
-use crate::services::{Services, Workers};
+use crate::services::Services;
 
 struct Server {
     services: Arc<Services>,
@@ -55,7 +56,7 @@ pub fn serve(residence: Residence, preferences: &Preferences, on_ready: impl FnO
     crate::run::pass_on_panics();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
-        .max_blocking_threads(Workers::cores().max(4))
+        .max_blocking_threads(cores::count().max(4))
         .build()?;
     let services = Services::new(
         &preferences.cache,
@@ -66,7 +67,7 @@ pub fn serve(residence: Residence, preferences: &Preferences, on_ready: impl FnO
     let server = Arc::new(Server {
         registry: Registry::new(services.clone()),
         services,
-        greeting: Greeting::of_daemon("/proc/self/exe".as_ref())?,
+        greeting: Greeting::own()?,
         requests: AtomicUsize::new(0),
         last_active: Mutex::new(Instant::now()),
         cache_size: Mutex::new(None),

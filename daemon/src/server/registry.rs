@@ -58,14 +58,8 @@ impl Registry {
                 let mut entries = registry.entries.lock();
                 inbox.try_recv().inspect_err(|_| drop(entries.remove(&directory))).ok()
             };
-            let serve = || {
-                let first =
-                    inbox.recv().ok().and_then(|first| Workspace::answer_quietly(first, &registry.services));
-                if let Some(first) = first.or_else(leave) {
-                    Workspace::new(directory.clone(), registry.services.clone(), own)
-                        .run(first, &inbox, leave);
-                }
-            };
+            let serve =
+                || Workspace::new(directory.clone(), registry.services.clone(), own).run(&inbox, leave);
             // Its clients are told as they are dropped, and other workspaces go on.
             if catch_unwind(AssertUnwindSafe(serve)).is_err() {
                 registry.entries.lock().remove(&directory);

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use parking_lot::Mutex;
 use rbuild_protocol::{AsPath, Environment, Job, system};
 use rustc_hash::FxHashMap;
 
 use super::Services;
+use crate::cc::flags::is_native;
 use crate::cc::toolchain::{Probe, Purpose, TOOL_VARIABLES, Toolchain};
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::Stamp;
@@ -37,7 +38,7 @@ impl Services {
         if !program.starts_with(b"/") || flags.iter().any(|flag| !flag.starts_with(b"-m")) {
             key.bytes(directory);
         }
-        if flags.iter().any(|flag| flag.contains_str("native")) {
+        if is_native(flags) {
             key.bytes(system::world());
         }
         let key = key.finish();

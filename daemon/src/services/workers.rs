@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 use rbuild_protocol::{AsPath, Environment, Exit, Job, Process};
@@ -47,25 +47,6 @@ impl Workers {
     pub(super) fn new(runtime: tokio::runtime::Handle) -> Self {
         let (work, writes, spawning) = Default::default();
         Self { runtime, work, writes, spawning }
-    }
-
-    pub fn cores() -> usize {
-        static CORES: std::sync::LazyLock<usize> =
-            std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-        *CORES
-    }
-
-    /// Does the work on all cores, and waits for it.
-    pub fn share_out<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
-        let (next, results) = (AtomicUsize::new(0), Vec::from_iter(items.iter().map(|_| Mutex::new(None))));
-        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
-        let serve =
-            || std::iter::from_fn(take).for_each(|index| *results[index].lock() = Some(work(&items[index])));
-        std::thread::scope(|scope| {
-            (1..Self::cores().min(items.len())).for_each(|_| drop(scope.spawn(serve)));
-            serve();
-        });
-        results.into_iter().filter_map(Mutex::into_inner).collect()
     }
 
     pub fn busy(&self) -> Busy {

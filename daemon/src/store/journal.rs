@@ -5,16 +5,17 @@
 //! stops at the first batch that is damaged, and what follows is built again.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use bstr::BString;
+use rbuild_protocol::codec::{seal, unseal};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Provenance, seal, unseal};
+use super::Provenance;
 use crate::cc::scan::Scan;
 use crate::digest::Digest;
 use crate::files::{Owner, Stamp};
@@ -89,38 +90,66 @@ pub struct Journal {
     pub last_build: u32,
 }
 
+/// Gives each batch to `take` while that wants more. None unless the file is whole.
+fn read_batches(path: &Path, mut take: impl FnMut(Vec<Entry>) -> Option<()>) -> Option<()> {
+    let (mut file, mut bytes) = (BufReader::with_capacity(64 << 10, File::open(path).ok()?), Vec::new());
+    let (mut header, mut length) = ([0; HEADER.len()], [0; 4]);
+    file.read_exact(&mut header).ok().filter(|()| header == HEADER)?;
+    while !file.fill_buf().ok()?.is_empty() {
+        file.read_exact(&mut length).ok()?;
+        bytes.clear();
+        file.by_ref().take(u32::from_le_bytes(length).into()).read_to_end(&mut bytes).ok()?;
+        take(unseal(&bytes)?)?;
+    }
+    Some(())
+}
+
 impl Journal {
-    pub fn load(directory: &Path, paths: &Paths, notebook: &impl Notebook) -> Self {
-        let path = directory.join("journal");
-        let mut journal = Self { stamp: Stamp::of(&path), path, ..Self::default() };
-        let bytes = fs::read(&journal.path).unwrap_or_default();
-        journal.damaged = journal.replay(&bytes, paths, notebook).is_none();
-        journal
+    /// It is outdated until it has been loaded, if there is anything to load.
+    pub fn unread(directory: &Path) -> Self {
+        Self { path: directory.join("journal"), ..Self::default() }
     }
 
-    fn replay(&mut self, bytes: &[u8], paths: &Paths, notebook: &impl Notebook) -> Option<()> {
-        let (mut rest, mut files) = (bytes.strip_prefix(HEADER)?, Vec::new());
-        while !rest.is_empty() {
-            let (length, body) = rest.split_first_chunk()?;
-            let batch;
-            (batch, rest) = body.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-            for entry in unseal::<Vec<Entry>>(batch)? {
-                match entry {
-                    Entry::Path(path) => {
-                        let file = paths.intern(&path);
-                        files.push(file);
-                        self.number(file);
-                    }
-                    Entry::Version { path, digest, notes } => {
-                        self.add_version(*files.get(path as usize)?, digest);
-                        notebook.recall(digest, notes);
-                    }
-                    Entry::Record { output, record } => {
-                        let mut versions = record.iter().flat_map(|record| record.versions());
-                        versions.all(|id| (id.0 as usize) < self.versions.len()).then_some(())?;
-                        drop(versions);
-                        self.keep(*files.get(output as usize)?, record);
-                    }
+    pub fn load(&mut self, paths: &Paths, notebook: &impl Notebook) {
+        const BYTES_THAT_REPAY_A_THREAD: u64 = 1 << 20;
+        let (path, mut files) = (std::mem::take(&mut self.path), Vec::new());
+        *self = Self { stamp: Stamp::of(&path), path: path.clone(), ..Self::default() };
+        let is_large = self.stamp.is_some_and(|stamp| stamp.size > BYTES_THAT_REPAY_A_THREAD);
+        let mut replay = |batch| self.replay(batch, &mut files, paths, notebook);
+        let read = match is_large {
+            false => read_batches(&path, replay),
+            true => std::thread::scope(|scope| {
+                let (sender, batches) = mpsc::sync_channel(4);
+                let reader = scope.spawn(move || read_batches(&path, |batch| sender.send(batch).ok()));
+                batches.into_iter().try_for_each(&mut replay).and(reader.join().ok()?)
+            }),
+        };
+        self.damaged = read.is_none();
+    }
+
+    fn replay(
+        &mut self,
+        batch: Vec<Entry>,
+        files: &mut Vec<FileId>,
+        paths: &Paths,
+        notebook: &impl Notebook,
+    ) -> Option<()> {
+        for entry in batch {
+            match entry {
+                Entry::Path(path) => {
+                    let file = paths.intern(&path);
+                    files.push(file);
+                    self.number(file);
+                }
+                Entry::Version { path, digest, notes } => {
+                    self.add_version(*files.get(path as usize)?, digest);
+                    notebook.recall(digest, notes);
+                }
+                Entry::Record { output, record } => {
+                    let mut versions = record.iter().flat_map(|record| record.versions());
+                    versions.all(|id| (id.0 as usize) < self.versions.len()).then_some(())?;
+                    drop(versions);
+                    self.keep(*files.get(output as usize)?, record);
                 }
             }
         }
@@ -130,6 +159,10 @@ impl Journal {
     /// Whether another daemon, or the user, has changed the file.
     pub fn is_outdated(&self) -> bool {
         Stamp::of(&self.path) != self.stamp
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        self.stamp.is_some() && !self.is_outdated() && !self.has_unwritten()
     }
 
     pub fn stamp(&self) -> Option<Stamp> {

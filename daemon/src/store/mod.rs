@@ -23,7 +23,7 @@ use std::time::SystemTime;
 pub use offers::{Miss, Offer};
 pub use pack::Item;
 use parking_lot::Mutex;
-use rbuild_protocol::codec;
+use rbuild_protocol::codec::{seal, unseal};
 pub use results::{ActionResult, Blob, Provenance};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,7 +33,6 @@ pub use tally::Column;
 use crate::digest::Digest;
 
 const VERSION: &str = "v1";
-const CHECKSUM: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -68,23 +67,10 @@ pub struct Store {
     root: PathBuf,
     drafts: AtomicU64,
     /// Written since the ledger was last brought up to date.
-    added: Mutex<Usage>,
+    unaccounted: Mutex<space::Turnover>,
     counted: Mutex<tally::Tally>,
     /// The last failure to write, until a build has told the user.
     fault: Mutex<Option<String>>,
-}
-
-pub fn seal(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = vec![0; CHECKSUM];
-    codec::encode_into(value, &mut bytes);
-    let checksum = Digest::of(&bytes[CHECKSUM..]);
-    bytes[..CHECKSUM].copy_from_slice(&checksum.0[..CHECKSUM]);
-    bytes
-}
-
-pub fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let (checksum, body) = bytes.split_at_checked(CHECKSUM)?;
-    (Digest::of(body).0.starts_with(checksum)).then(|| codec::decode(body).ok())?
 }
 
 fn create_private_folders(path: &Path) -> io::Result<()> {
@@ -116,9 +102,9 @@ fn copy_checked(mut from: impl Read, mut to: impl Write, digest: Digest) -> io::
 impl Store {
     pub fn open(cache: &Path) -> Self {
         // Daemons in different containers can have one process id.
-        let (drafts, (added, counted, fault)) =
+        let (drafts, (unaccounted, counted, fault)) =
             (AtomicU64::new(crate::files::now() as u64), Default::default());
-        Self { root: cache.join(VERSION), drafts, added, counted, fault }
+        Self { root: cache.join(VERSION), drafts, unaccounted, counted, fault }
     }
 
     /// For a directory in which `rbuild cc` is called, where rbuild leaves nothing of its own.
@@ -158,7 +144,7 @@ impl Store {
         let (draft, path) = (self.root.join(name), self.path(shelf, digest));
         let published = in_folder(&draft, || File::create_new(&draft)).and_then(|mut file| {
             write(&mut file)?;
-            self.added.lock().add(shelf, file.stream_position()?);
+            self.unaccounted.lock().added.add(shelf, file.stream_position()?);
             in_folder(&path, || fs::rename(&draft, &path))
         });
         if let Err(error) = &published {
@@ -176,7 +162,12 @@ impl Store {
     }
 
     pub fn put_record(&self, shelf: Shelf, key: Digest, value: &impl Serialize) {
-        self.publish(shelf, key, |file| file.write_all(&seal(value)));
+        let before = self.path(shelf, key).metadata();
+        if self.publish(shelf, key, |file| file.write_all(&seal(value)))
+            && let Ok(before) = before
+        {
+            self.unaccounted.lock().replaced.add(shelf, before.len());
+        }
     }
 
     /// For a record that all daemons change, each in its turn. None if it cannot be opened.

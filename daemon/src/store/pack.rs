@@ -7,10 +7,11 @@
 use std::io::{self, Read, Write};
 
 use bstr::BString;
+use rbuild_protocol::codec::{seal, unseal};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
-use super::{ActionResult, Offer, Shelf, Store, seal, unseal};
+use super::{ActionResult, Offer, Shelf, Store};
 use crate::digest::Digest;
 use crate::files::HASH_LIMIT;
 

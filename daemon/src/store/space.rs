@@ -34,6 +34,25 @@ impl Usage {
     }
 }
 
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Turnover {
+    pub added: Usage,
+    pub replaced: Usage,
+}
+
+impl Turnover {
+    fn after(&self, before: Usage) -> Usage {
+        let sum = |part: fn(&Usage) -> u64| {
+            (part(&before) + part(&self.added)).saturating_sub(part(&self.replaced))
+        };
+        Usage {
+            bytes: sum(|usage| usage.bytes),
+            link_bytes: sum(|usage| usage.link_bytes),
+            entries: sum(|usage| usage.entries),
+        }
+    }
+}
+
 struct Entry {
     shelf: Shelf,
     path: PathBuf,
@@ -63,26 +82,23 @@ impl Store {
     }
 
     pub fn usage(&self) -> Usage {
-        let mut usage = Usage::default();
-        self.entries().for_each(|entry| usage.add(entry.shelf, entry.size));
-        usage
+        let ledger = self.update("ledger", |known| known.unwrap_or_else(|| self.evict(u64::MAX)));
+        self.unaccounted.lock().after(ledger.unwrap_or_default())
     }
 
     pub fn has_unaccounted(&self) -> bool {
-        *self.added.lock() != Usage::default() || *self.counted.lock() != Default::default()
+        *self.unaccounted.lock() != Turnover::default() || *self.counted.lock() != Default::default()
     }
 
     /// Accounts for new entries, and trims if they have taken the cache over `limit`.
     pub fn keep_within(&self, limit: u64) {
-        let added = std::mem::take(&mut *self.added.lock());
+        let turnover = std::mem::take(&mut *self.unaccounted.lock());
         self.tally();
         self.update("ledger", |known: Option<Usage>| {
-            let usage = known.map(|known| Usage {
-                bytes: known.bytes + added.bytes,
-                link_bytes: known.link_bytes + added.link_bytes,
-                entries: known.entries + added.entries,
-            });
-            usage.filter(|usage| usage.fits(limit)).unwrap_or_else(|| self.evict(limit))
+            known
+                .map(|known| turnover.after(known))
+                .filter(|usage| usage.fits(limit))
+                .unwrap_or_else(|| self.evict(limit))
         });
     }
 
@@ -93,6 +109,7 @@ impl Store {
     /// Removes the least recently used entries, link results first, and leaves a tenth free so that the
     /// next build need not list the cache again.
     fn evict(&self, limit: u64) -> Usage {
+        *self.unaccounted.lock() = Turnover::default();
         let mut entries: Vec<Entry> = self.entries().collect();
         let mut usage = Usage::default();
         entries.iter().for_each(|entry| usage.add(entry.shelf, entry.size));

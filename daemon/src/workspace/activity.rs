@@ -28,7 +28,11 @@ impl Activity {
     }
 
     pub fn is_ahead(&self) -> bool {
-        matches!(self, Self::Build(build) if build.is_ahead)
+        self.build().is_some_and(|build| build.is_ahead)
+    }
+
+    pub fn build(&self) -> Option<&Build> {
+        if let Self::Build(build) = self { Some(build) } else { None }
     }
 
     pub fn has_started(&self) -> bool {

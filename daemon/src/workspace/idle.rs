@@ -39,6 +39,9 @@ impl Workspace {
         }
         services.keep_cache_within(context.settings.cache_size);
         let is_in_use = services.is_resident && *services.last_built.lock() == self.project.db.root;
+        if is_in_use && self.project.is_launcher {
+            return self.project.prepare_preambles(&context);
+        }
         let Some((context, options)) = self.last_build.clone().filter(|_| is_in_use) else {
             return self.project.drop_preambles();
         };

@@ -12,15 +12,18 @@ use activity::Activity;
 use bstr::BString;
 use lock::DirectoryLock;
 use rbuild_protocol::{AsPath, BuildOptions, Command, Context, Exit, JobId, Level, Report, Summary, system};
+use tokio::sync::mpsc::unbounded_channel;
 
 use crate::graph::ActionId;
 use crate::inspect;
-use crate::project::{Project, is_quiet};
+use crate::project::Project;
 use crate::run::{Build, Claims, Client, ClientId, Done, Mailbox, Verification};
 use crate::services::Services;
 
 /// Lets a burst of file events end before they are looked at.
 const SETTLING_TIME: Duration = Duration::from_millis(10);
+/// With no call of `rbuild cc` for so long, the build that made them is taken to be over.
+const END_OF_CALLS: Duration = Duration::from_millis(500);
 /// For `rbuild watch`, where some files give no events.
 const POLLING: Duration = Duration::from_millis(500);
 const LOCK_RETRY: Duration = Duration::from_millis(50);
@@ -34,8 +37,6 @@ pub type Address = (BString, bool);
 
 pub enum Message {
     Request(Client, Box<Context>, Command),
-    /// A build that has been answered, whose project is to be loaded for the next.
-    WarmUp(Client, Box<Context>, BuildOptions),
     Report(ClientId, Report),
     /// The connection has closed.
     Gone(ClientId),
@@ -98,24 +99,9 @@ impl Workspace {
         }
     }
 
-    /// Answers the first request without a workspace if it can, and gives the mail that is then left for one.
-    pub fn answer_quietly(first: Message, services: &Services) -> Option<Message> {
-        match first {
-            Message::Request(mut client, context, Command::Build(options))
-                if is_quiet(&context, &options) =>
-            {
-                let busy = services.workers.busy();
-                client.finish(Summary::default());
-                let nobody = Client::new(ClientId::NOBODY, tokio::sync::mpsc::unbounded_channel().0, busy);
-                services.is_resident.then_some(Message::WarmUp(nobody, context, options))
-            }
-            other => Some(other),
-        }
-    }
-
     /// Serves until there is no reason to stay. `leave` then gives None, or mail that came just in time.
-    pub fn run(mut self, first: Message, inbox: &Receiver<Message>, leave: impl Fn() -> Option<Message>) {
-        let mut has_more = self.turn([first]);
+    pub fn run(mut self, inbox: &Receiver<Message>, leave: impl Fn() -> Option<Message>) {
+        let mut has_more = false;
         loop {
             let first = match inbox.recv_timeout(if has_more { Duration::ZERO } else { self.patience() }) {
                 Ok(message) => Some(message),
@@ -127,7 +113,7 @@ impl Workspace {
             };
             has_more = self.turn(first.into_iter().chain(inbox.try_iter().take(1024)));
             while self.may_leave() {
-                self.project.leave_quiet();
+                self.project.leave_checkpoint();
                 let Some(message) = leave() else { return };
                 has_more = self.turn([message]);
             }
@@ -165,11 +151,6 @@ impl Workspace {
                 Message::Request(client, context, command) => {
                     let context = self.recognise_nesting(*context);
                     self.accept(client, Arc::new(context), command)
-                }
-                Message::WarmUp(client, context, options) => {
-                    let context = Arc::new(*context);
-                    self.last_build = Some((context.clone(), options.clone()));
-                    self.accept(client, context, Command::Build(BuildOptions { dry_run: true, ..options }))
                 }
                 Message::Report(client, Report::Started { job, kill_target }) => {
                     Self::activity(&mut self.activities, client)
@@ -229,7 +210,7 @@ impl Workspace {
     fn accept(&mut self, mut client: Client, context: Arc<Context>, command: Command) {
         (self.last_request, self.is_retiring, self.context) = (Instant::now(), false, Some(context.clone()));
         let mailbox = self.mailbox.clone();
-        if let Command::Build(options) = &command
+        if let Command::Build(options) | Command::WarmUp(options) = &command
             && context.parents.is_empty()
             && !options.dry_run
         {
@@ -238,6 +219,12 @@ impl Workspace {
         match command {
             Command::Build(options) => {
                 self.activities.push(Activity::Build(Box::new(Build::new(client, context, options, mailbox))))
+            }
+            Command::WarmUp(options) => {
+                let (busy, nowhere) = (self.project.services().workers.busy(), unbounded_channel().0);
+                client.finish(Summary::default());
+                let rehearsal = Command::Build(BuildOptions { dry_run: true, ..options });
+                self.accept(Client::new(ClientId::NOBODY, nowhere, busy), context, rehearsal)
             }
             Command::Verify(options) => self
                 .activities
@@ -263,7 +250,8 @@ impl Workspace {
                 // A question must not change the environment under a running build.
                 match self.activities.iter().any(Activity::has_started) {
                     true => self.project.sync(),
-                    false => self.project.attend(&context, true),
+                    false if inspect::needs_journal(&command) => self.project.attend(&context, true),
+                    false => self.project.attend_without_journal(&context),
                 }
                 if let Err(error) = inspect::answer(&mut self.project, &context, command, &mut client) {
                     client.note(Level::Error, error);
@@ -313,6 +301,7 @@ impl Workspace {
             let is_alone =
                 !self.activities.iter().any(|activity| activity.has_started() && !activity.is_ahead());
             let is_first = self.activities[..index].iter().all(Activity::is_ahead);
+            self.pass_on_promises(index);
             let activity = &mut self.activities[index];
             let is_nested = !activity.context().parents.is_empty() || self.project.is_launcher;
             if !activity.has_started() && !activity.is_over() && (is_first && is_alone || is_nested) {
@@ -322,7 +311,7 @@ impl Workspace {
                     self.project.attend(activity.context(), is_alone);
                     activity.start(&mut self.project, &mut self.claims);
                     self.edits_built = self.project.edits;
-                    if !is_nested && !self.project.is_throwaway() {
+                    if activity.context().parents.is_empty() && !self.project.is_throwaway() {
                         self.project.services().last_built.lock().clone_from(&self.project.db.root);
                     }
                 }
@@ -332,7 +321,8 @@ impl Workspace {
             }
             if activity.is_over() {
                 self.activities.remove(index);
-                (self.last_request, self.chores_due) = (Instant::now(), Some(Instant::now() + SETTLING_TIME));
+                let pause = if self.project.is_launcher { END_OF_CALLS } else { SETTLING_TIME };
+                (self.last_request, self.chores_due) = (Instant::now(), Some(Instant::now() + pause));
                 has_more = !self.activities.is_empty();
             } else {
                 index += 1;
@@ -344,7 +334,7 @@ impl Workspace {
         {
             ahead.give_way();
             ahead.cancel_ahead(&self.project, |id| {
-                requests.iter().any(|request| matches!(request, Activity::Build(build) if build.wants(id)))
+                requests.iter().filter_map(Activity::build).any(|build| build.wants(id))
             });
         }
         // A failure to write is reported when the build ends.
@@ -352,6 +342,22 @@ impl Workspace {
         if self.activities.iter().all(Activity::is_ahead) {
             self.lock.release();
         }
+        if self.activities.is_empty() {
+            self.project.doubted.clear();
+        }
         has_more
+    }
+
+    /// Each call of `rbuild cc` is a build of its own, and one witness serves them all.
+    fn pass_on_promises(&mut self, index: usize) {
+        let awaits =
+            matches!(&self.activities[index], Activity::Build(build) if build.witnesses.are_awaited());
+        if self.project.is_launcher && awaits {
+            let builds = self.activities.iter().filter_map(Activity::build);
+            let promised = builds.flat_map(Build::promises).collect();
+            if let Activity::Build(build) = &mut self.activities[index] {
+                build.witnesses.promised_elsewhere = promised;
+            }
+        }
     }
 }

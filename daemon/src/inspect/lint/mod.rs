@@ -8,12 +8,13 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 use definitions::Definitions;
 use parking_lot::Mutex;
+use rbuild_protocol::cores;
 
 use crate::cc::compile::Language;
 use crate::graph::FileId;
 use crate::project::Project;
 use crate::query;
-use crate::services::{Workers, survey};
+use crate::services::survey;
 
 #[derive(Default)]
 pub struct Findings {
@@ -94,7 +95,7 @@ pub fn lint(project: &mut Project) -> Result<Findings, String> {
     };
     let (replays, definitions) =
         (Vec::from_iter(objects.iter().filter_map(to_replay)), Mutex::new(Definitions::default()));
-    let surveys = Workers::share_out(&replays, |(object, _, path, replay, is_cxx)| {
+    let surveys = cores::share_out(&replays, |(object, _, path, replay, is_cxx)| {
         let survey = replay.run(services, path, |preprocessor| survey(preprocessor, *is_cxx))?;
         definitions.lock().add(*object, survey.definitions);
         Ok::<_, String>(survey.repeats)

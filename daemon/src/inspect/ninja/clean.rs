@@ -1,9 +1,10 @@
 //! `-t clean` and `-t cleandead`.
 
 use std::fs;
+use std::io::{self, ErrorKind};
 
 use bstr::BString;
-use rbuild_protocol::Level;
+use rbuild_protocol::{Level, cores};
 use rustc_hash::FxHashSet;
 
 use super::Tool;
@@ -66,18 +67,19 @@ fn load_dyndeps(tool: &mut Tool) {
 }
 
 fn remove(tool: &mut Tool, files: Vec<BString>) {
-    let (is_verbose, mut seen, mut count) =
-        (tool.options.verbose || tool.options.dry_run, FxHashSet::default(), 0);
+    let (is_dry, mut seen, mut count) = (tool.options.dry_run, FxHashSet::default(), 0);
+    let is_verbose = tool.options.verbose || is_dry;
     tool.out.extend_from_slice(if is_verbose { b"Cleaning...\n" } else { b"Cleaning... " });
-    for file in files.iter().filter(|&file| seen.insert(file)) {
-        let path = tool.project.db.locate(file);
-        let removed = match fs::symlink_metadata(&path) {
-            Err(_) => continue,
-            Ok(_) if tool.options.dry_run => Ok(()),
-            Ok(entry) if entry.is_dir() => fs::remove_dir(path),
-            Ok(_) => fs::remove_file(path),
-        };
-        match removed {
+    let files = files.iter().filter(|&file| seen.insert(file));
+    let files = Vec::from_iter(files.map(|file| (file, tool.project.db.locate(file))));
+    let unlinked = cores::share_out_small(&files, |(_, path)| match is_dry {
+        true => fs::symlink_metadata(path).map(drop),
+        false => fs::remove_file(path),
+    });
+    for ((file, path), unlinked) in files.into_iter().zip(unlinked) {
+        let is_folder = |error: &io::Error| error.kind() == ErrorKind::IsADirectory;
+        match unlinked.or_else(|error| if is_folder(&error) { fs::remove_dir(path) } else { Err(error) }) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
             Err(error) => tool.complain(Level::Error, format!("remove({file}): {}", reason(&error))),
             Ok(()) if is_verbose => {
                 count += 1;

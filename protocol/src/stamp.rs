@@ -7,8 +7,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use crate::digest::{Digest, KeyBuilder};
-
 const SECOND: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]
@@ -72,9 +70,26 @@ impl Stamp {
     pub fn identity(&self) -> (u64, u64) {
         (self.device, self.inode)
     }
+}
 
-    /// Leaves out the device, whose number can change with a reboot.
-    pub fn digest(&self) -> Digest {
-        KeyBuilder::new("stamp").value(&(self.inode, self.size, self.modified, self.changed)).finish()
+/// What a daemon last saw of a file.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Observation {
+    pub stamp: Option<Stamp>,
+    /// It cannot have changed and kept this stamp.
+    pub is_certain: bool,
+    /// With either of these, a folder's own stamp matters.
+    pub always_polled: bool,
+    pub is_listed: bool,
+}
+
+impl Observation {
+    pub fn holds(&self, now: Option<Stamp>) -> bool {
+        match self.stamp.zip(now) {
+            Some((then, now)) if then.kind == Kind::Folder && !self.is_listed && !self.always_polled => {
+                (then.kind, then.identity()) == (now.kind, now.identity())
+            }
+            _ => self.is_certain && self.stamp == now,
+        }
     }
 }
