@@ -114,7 +114,7 @@ pub struct Summary {
     pub code: i32,
     /// The request named something that does not exist.
     pub wrong_call: bool,
-    /// The client is to run the compiler call itself.
+    /// The client is to run the compiler call itself, or has asked about calls where there were none.
     pub is_declined: bool,
     pub compiled: u32,
     pub unaffected: u32,

@@ -52,14 +52,23 @@ pub enum Command {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
 pub enum Stage {
+    /// The text after preprocessing
     Preprocessed,
+    /// The syntax tree
     Ast,
+    /// GIMPLE or LLVM's intermediate form
     Ir,
+    /// Assembly
     Asm,
+    /// Symbols, demangled
     Symbols,
+    /// Sections and their sizes
     Sections,
+    /// The tree of includes
     Includes,
+    /// A program's shared libraries
     Libraries,
 }
 
@@ -70,6 +79,7 @@ pub struct Context {
     pub directory: BString,
     /// Where the user stood, for the file names that they typed.
     pub started_in: BString,
+    /// Empty for the calls of `rbuild cc`.
     pub manifest: BString,
     /// Set if the manifest is an `rbuild.toml`, whose path is then absolute.
     pub profile: Option<String>,

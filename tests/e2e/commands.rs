@@ -6,7 +6,7 @@ use rbuild_tests::programs::own;
 use rbuild_tests::{Run, Sandbox, wait_until};
 use rustix::process::Signal;
 
-use crate::fixtures::{example, is_running, signal};
+use crate::fixtures::{cmake_project, example, is_running, signal};
 
 const TOML: &str = "[library.lib]\nkind = \"shared\"\nsources = [\"lib.c\"]\n[executable.app]\nsources = [\"app.c\"]\n\
                     [test.alone]\nsources = [\"alone.c\"]\n[test.linked]\nsources = [\"linked.c\"]\nuses = [\"lib\"]\n";
@@ -185,4 +185,20 @@ fn show_gives_every_stage_with_the_units_own_flags() {
         }
         sandbox.rbuild(&["show", "asm", "nothing.c"]).exits(2).says("nothing.c");
     }
+}
+
+#[test]
+fn answers_come_as_json_too_and_a_mistyped_command_is_named() {
+    let sandbox = cmake_project();
+    sandbox.build();
+    let text = sandbox.rbuild(&["affected", "shape.h"]).exits(0).out;
+    let mut events = sandbox.rbuild(&["affected", "shape.h", "--json"]).exits(0).events();
+    assert_eq!(events.pop().unwrap()["event"], "summary");
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|event| event["text"].as_str().unwrap())),
+        Vec::from_iter(text.lines())
+    );
+    assert!(text.contains("program\tapp"));
+    assert_eq!(sandbox.rbuild(&["why", "none.c", "--json"]).exits(1).events()[0]["level"], "error");
+    sandbox.rbuild(&["lnit"]).exits(2).says("try `rbuild init` or `rbuild lint`");
 }

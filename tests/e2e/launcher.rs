@@ -1,7 +1,7 @@
 //! `rbuild cc` under Make.
 
 use rbuild_tests::programs::own;
-use rbuild_tests::{Run, Sandbox};
+use rbuild_tests::{Run, Sandbox, wait_until};
 
 fn cc(sandbox: &Sandbox, call: &str) -> Run {
     sandbox.run(own("rbuild"), &["cc"].into_iter().chain(call.split(' ')).collect::<Vec<_>>())
@@ -49,6 +49,10 @@ fn make_gets_the_cache_header_skipping_and_fresh_times() {
                 "{edit}"
             );
         }
+        sandbox.rbuild(&["stop"]).exits(0);
+        sandbox.rbuild(&["why", "a.c"]).exits(0).says("a.o was compiled because h.h changed").says("`ONE`");
+        sandbox.rbuild(&["why"]).exits(0).says("b.o needed no compile");
+        sandbox.run(own("rbuild"), &["-C", "bin", "why"]).exits(2).says("there is no project");
         assert_eq!(sandbox.shell("./app"), "2");
         sandbox.shell("cat *.o *.d > ours && rm *.o *.d && make CC=gcc && cat *.o *.d | cmp - ours && test ! -e .rbuild");
     }
@@ -134,7 +138,24 @@ fn a_unit_that_is_being_worked_on_gets_a_preamble_and_the_plain_depfile() {
         assert!(used_preamble("sed -i 's/+ 1/+ 2/' src/a.cc"), "{compiler}");
         assert!(!used_preamble("sed -i 's/n 0/n 1/' src/work.h"));
         assert!(used_preamble("sed -i 's/n 1/n 2/' src/work.h"), "{compiler}");
+        let swap = "sed -i '1{h;d};2G' src/a.cc";
+        assert!(!used_preamble(swap));
+        used_preamble(&format!("{swap} && echo 'int more;' >> src/a.cc"));
         assert!(!used_preamble("echo '#include \"late.h\"' >> src/a.cc"));
         assert!(used_preamble("sed -i 's/+ 2/+ 3/' src/a.cc"), "{compiler}");
     }
+}
+
+#[test]
+fn a_call_does_not_wait_for_ever_for_a_witness_that_is_held_up() {
+    let sandbox = counting(&FILES);
+    let gate = "if [ -e hold ]; then mv hold held; while [ -e held ]; do sleep 0.05; done; fi";
+    sandbox.script("bin/as", &format!("{gate}\nexec /usr/bin/as \"$@\""));
+    sandbox
+        .shell("rbuild cc gcc -c a.c && rbuild cc gcc -c b.c && echo 'int more(void);' >> h.h && touch hold");
+    let mut witness = sandbox.command(own("rbuild")).args(["cc", "gcc", "-c", "a.c"]).spawn().unwrap();
+    wait_until("the witness is held", || sandbox.path("held").exists());
+    cc(&sandbox, "gcc -c b.c").exits(0);
+    sandbox.shell("rm held");
+    assert!(witness.wait().unwrap().success());
 }

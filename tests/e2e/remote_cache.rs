@@ -89,8 +89,8 @@ fn nginx_over_tls_with_a_token_that_is_never_shown_or_stored() {
 }
 
 #[test]
-fn seaweedfs() {
-    let server = Server::seaweed();
+fn s3() {
+    let server = Server::s3();
     let endpoint = server.address("http");
     let endpoint = ("AWS_ENDPOINT_URL", endpoint.as_str());
     assert_shares("s3://cache/some/prefix", &[S3_KEYS[0], S3_KEYS[1], endpoint]);

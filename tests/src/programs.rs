@@ -39,9 +39,13 @@ pub fn own(name: &str) -> PathBuf {
     FOLDER.join(name)
 }
 
+pub fn tools() -> PathBuf {
+    repository().join("target/tools/bin")
+}
+
 /// A recent version of a tool, which `tests/install-tools` puts beside the system's.
 pub fn recent(name: &str) -> PathBuf {
-    let path = repository().join("target/tools/bin").join(name);
+    let path = tools().join(name);
     assert!(path.exists(), "{} is missing: run tests/install-tools", path.display());
     path
 }

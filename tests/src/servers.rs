@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 
-use crate::programs::{check, recent};
+use crate::programs::{check, recent, tools};
 use crate::wait_until;
 
 pub const S3_KEYS: [(&str, &str); 2] =
@@ -92,8 +92,29 @@ impl Server {
         Self::start(folder, port, &mut nginx)
     }
 
-    /// S3, with the bucket `cache`.
-    pub fn seaweed() -> Self {
+    /// With the bucket `cache`: SeaweedFS, or s3s-fs on a machine with no micromamba to install that.
+    pub fn s3() -> Self {
+        if tools().join("weed").exists() {
+            return Self::seaweed();
+        }
+        let (folder, [port]) = (TempDir::with_prefix("rbuild-s3s-").unwrap(), free_ports());
+        std::fs::create_dir_all(folder.path().join("data/cache")).unwrap();
+        let ([(_, key), (_, secret)], mut s3s) = (S3_KEYS, Command::new(recent("s3s-fs")));
+        s3s.args([
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--access-key",
+            key,
+            "--secret-key",
+            secret,
+            "data",
+        ]);
+        Self::start(folder, port, &mut s3s)
+    }
+
+    fn seaweed() -> Self {
         let (folder, ports) = (TempDir::with_prefix("rbuild-weed-").unwrap(), free_ports::<8>());
         let [(_, key), (_, secret)] = S3_KEYS;
         let identity = serde_json::json!({"name": "tester", "credentials": [{"accessKey": key, "secretKey": secret}], "actions": ["Admin", "Read", "Write", "List"]});

@@ -37,6 +37,9 @@ enum Event {
         level: &'static str,
         text: String,
     },
+    Answer {
+        text: String,
+    },
     Summary {
         ok: bool,
         compiled: u32,
@@ -54,6 +57,8 @@ pub struct Json {
     screen: Screen,
     user: Option<PathBuf>,
     since: Instant,
+    /// It comes in pieces, which can end in the middle of a line.
+    answer: Vec<u8>,
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -66,7 +71,12 @@ fn texts(list: &[BString]) -> Vec<String> {
 
 impl Json {
     pub fn new(user: Option<PathBuf>, uses_standard_error: bool) -> Self {
-        Self { screen: Screen { uses_standard_error, ..Screen::default() }, user, since: Instant::now() }
+        Self {
+            screen: Screen { uses_standard_error, ..Screen::default() },
+            user,
+            since: Instant::now(),
+            answer: Vec::new(),
+        }
     }
 
     fn emit(&mut self, event: &Event) {
@@ -81,6 +91,12 @@ impl Json {
     }
 
     pub fn summarise(&mut self, summary: &Summary) {
+        if summary.is_declined {
+            return;
+        }
+        let answer = std::mem::take(&mut self.answer);
+        self.diagnostics(b"", &answer, false);
+        answer.lines().for_each(|line| self.emit(&Event::Answer { text: text(line) }));
         let Summary { compiled, unaffected, restored, linked, ran, remote, failed, code, .. } = *summary;
         let seconds = self.since.elapsed().as_micros() as f64 / 1e6;
         self.emit(&Event::Summary {
@@ -139,6 +155,7 @@ impl Display for Json {
                 };
                 Event::Message { level, text: text(&message) }
             }
+            Reply::Text(piece) => return self.answer.extend_from_slice(&piece),
             Reply::Recalled { output, text } => return self.diagnostics(&output, &text, true),
             _ => return,
         };

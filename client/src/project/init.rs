@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
+use walkdir::{DirEntry, WalkDir};
 
 use super::TOML_MANIFEST;
 use super::generated::{CMAKE_LIST, MESON_LIST};
@@ -17,24 +18,15 @@ const HEADERS: [&str; 4] = ["h", "hh", "hpp", "hxx"];
 
 /// Relative to `top`, without hidden folders and build directories.
 fn files(top: &Path) -> BTreeSet<PathBuf> {
-    let (mut files, mut ahead) = (BTreeSet::new(), vec![PathBuf::new()]);
-    while let Some(folder) = ahead.pop() {
-        for entry in fs::read_dir(top.join(&folder)).into_iter().flatten().flatten() {
-            let path = folder.join(entry.file_name());
-            let is_built = || {
-                path == Path::new("build")
-                    || ["CMakeCache.txt", super::NINJA_MANIFEST]
-                        .iter()
-                        .any(|name| entry.path().join(name).exists())
-            };
-            match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
-                true => ahead.extend((!is_built()).then_some(path)),
-                false => drop(files.insert(path)),
-            }
-        }
-    }
-    files
+    let is_built = |path: &Path| {
+        path == top.join("build")
+            || ["CMakeCache.txt", super::NINJA_MANIFEST].iter().any(|name| path.join(name).exists())
+    };
+    let is_wanted =
+        |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_built(entry.path());
+    let entries = WalkDir::new(top).min_depth(1).into_iter().filter_entry(is_wanted).flatten();
+    let files = entries.filter(|entry| !entry.file_type().is_dir());
+    files.filter_map(|file| Some(file.path().strip_prefix(top).ok()?.to_owned())).collect()
 }
 
 fn has_extension(path: &Path, known: &[&str]) -> bool {

@@ -36,6 +36,11 @@ impl Project {
         Self { directory, manifest, profile: None }
     }
 
+    /// The compiles that `rbuild cc` is called for in a directory.
+    pub fn of_calls(directory: PathBuf) -> Self {
+        Self::of_ninja(directory, BString::default())
+    }
+
     pub fn find(start: &Path, choice: Choice) -> Result<Self> {
         for folder in start.ancestors() {
             if folder.join(NINJA_MANIFEST).exists() {

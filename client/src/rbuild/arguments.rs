@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
 use rbuild_protocol::Stage;
 
 /// Builds C and C++ projects through a daemon that recompiles only what a change affects.
@@ -42,7 +42,7 @@ pub struct Options {
     /// Show what is out of date, and change nothing
     #[arg(short = 'n', long, global = true)]
     pub dry_run: bool,
-    /// Print JSON, one object a line, from a build, `status` or `cache stats`
+    /// Print JSON, one object a line, and a summary last
     #[arg(long, global = true)]
     pub json: bool,
     /// Leave no daemon running, as in CI
@@ -70,7 +70,7 @@ pub enum Verb {
     /// Write an rbuild.toml for the sources in this folder
     Init,
     /// Show what the toolchain makes of a source, an object, a library or a program
-    Show { stage: StageName, file: OsString },
+    Show { stage: Stage, file: OsString },
     /// Say why a source or output was last compiled, linked, skipped or restored
     Why {
         /// A source, header or output [default: all that the last build did]
@@ -153,41 +153,6 @@ pub struct TestArguments {
     /// Run only the tests whose programs or libraries have changed since they last passed
     #[arg(long)]
     pub affected: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum StageName {
-    /// The text after preprocessing
-    Preprocessed,
-    /// The syntax tree
-    Ast,
-    /// GIMPLE or LLVM's intermediate form
-    Ir,
-    /// Assembly
-    Asm,
-    /// Symbols, demangled
-    Symbols,
-    /// Sections and their sizes
-    Sections,
-    /// The tree of includes
-    Includes,
-    /// A program's shared libraries
-    Libraries,
-}
-
-impl From<StageName> for Stage {
-    fn from(name: StageName) -> Self {
-        match name {
-            StageName::Preprocessed => Self::Preprocessed,
-            StageName::Ast => Self::Ast,
-            StageName::Ir => Self::Ir,
-            StageName::Asm => Self::Asm,
-            StageName::Symbols => Self::Symbols,
-            StageName::Sections => Self::Sections,
-            StageName::Includes => Self::Includes,
-            StageName::Libraries => Self::Libraries,
-        }
-    }
 }
 
 impl Options {

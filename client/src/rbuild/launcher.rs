@@ -34,7 +34,7 @@ fn through_daemon(words: &[OsString], mut caller: Caller) -> Option<u8> {
     let wants_colours = std::io::stderr().is_terminal()
         || words.iter().any(|word| word.starts_with(b"-f") && word.contains_str("color"));
     let (request, mut diagnostics) = (
-        caller.request(&Project::of_ninja(".".into(), Default::default()), Command::Compile(words)).ok()?,
+        caller.request(&Project::of_calls(".".into()), Command::Compile(words)).ok()?,
         Diagnostics::default(),
     );
     let summary = exchange::run(&caller, &request, &mut diagnostics, None)

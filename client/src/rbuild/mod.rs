@@ -9,7 +9,7 @@ mod test;
 mod watch;
 mod work;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -21,7 +21,7 @@ use work::Work;
 
 use crate::context::Caller;
 use crate::display::{Display, Json, Lines};
-use crate::project::{Failed, init};
+use crate::project::{Failed, Project, init};
 
 const WRONG_CALL: u8 = 2;
 
@@ -45,6 +45,16 @@ pub fn main() -> ExitCode {
         if error.is::<Failed>() { 1 } else { WRONG_CALL }
     });
     code.into()
+}
+
+fn suggest_commands(word: &OsStr) {
+    let command = Arguments::command();
+    let verbs = command.get_subcommands().map(clap::Command::get_name);
+    let near = verbs.filter(|verb| strsim::damerau_levenshtein(verb, &word.to_string_lossy()) == 1);
+    let near = Vec::from_iter(near.map(|verb| format!("`rbuild {verb}`")));
+    if !near.is_empty() {
+        eprintln!("[rbuild] if you meant a command, try {}", near.join(" or "));
+    }
 }
 
 fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) -> Result<u8> {
@@ -72,7 +82,7 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
                 CacheVerb::Import { file } => in_daemon(CacheCommand::Import(place(file)?))?,
                 CacheVerb::Export { file } => {
                     let command = Command::Export(place(file)?);
-                    existing()?.ask(command)?.0
+                    existing()?.tell(command)?
                 }
             }
         }
@@ -82,7 +92,9 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
             return Ok(0);
         }
         Verb::Repeatable(Repeated::Build { targets }) => {
-            Work { follows_up: false, ..built()? }.build(names(&targets))?
+            let summary = Work { follows_up: false, ..built()? }.build(names(&targets))?;
+            targets.first().filter(|_| summary.wrong_call).inspect(|word| suggest_commands(word));
+            summary
         }
         Verb::Repeatable(Repeated::Run(run)) => {
             run::run(&mut built()?, run.program.as_ref(), &run.arguments)?
@@ -93,30 +105,38 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
         Verb::Watch { repeated } => {
             watch::watch(&mut built()?, &repeated.unwrap_or(Repeated::Build { targets: Vec::new() }))?
         }
-        Verb::Show { stage, file } => show::show(&mut built()?, stage.into(), &file)?,
-        Verb::Why { file } => existing()?.ask(Command::Why(file.map(path_bytes)))?.0,
-        Verb::Affected { files } => existing()?.ask(Command::Affected(names(&files)))?.0,
-        Verb::Lint => existing()?.ask(Command::Lint)?.0,
-        Verb::Doctor => built()?.ask(Command::Doctor)?.0,
+        Verb::Show { stage, file } => show::show(&mut built()?, stage, &file)?,
+        Verb::Why { file } => {
+            let question = Command::Why(file.map(path_bytes));
+            match existing() {
+                Ok(mut work) => work.tell(question)?,
+                Err(no_project) => {
+                    let mut work = Work::of(caller()?, Project::of_calls(options.start()?), options);
+                    Some(work.tell(question)?).filter(|summary| !summary.is_declined).ok_or(no_project)?
+                }
+            }
+        }
+        Verb::Affected { files } => existing()?.tell(Command::Affected(names(&files)))?,
+        Verb::Lint => existing()?.tell(Command::Lint)?,
+        Verb::Doctor => built()?.tell(Command::Doctor)?,
         Verb::Report { output } => {
             let (page, mut work) = (output.map(place).transpose()?, existing()?);
             let page = page.unwrap_or_else(|| path_bytes(work.project.directory.join("rbuild-report.html")));
-            work.ask(Command::Report(page))?.0
+            work.tell(Command::Report(page))?
         }
         Verb::Clean => {
             let mut work = existing()?;
-            work.ask(Command::Tool {
+            work.tell(Command::Tool {
                 name: "clean".into(),
                 arguments: Vec::new(),
                 options: work.build_options(Vec::new()).0,
             })?
-            .0
         }
         Verb::Verify { targets } => {
             let mut work = existing()?;
             let (mut build, jobserver) = work.build_options(names(&targets));
             build.jobs = if jobserver.is_some() { 1 } else { build.jobs };
-            work.ask(Command::Verify(build))?.0
+            work.tell(Command::Verify(build))?
         }
     };
     Ok(match summary.code {

@@ -43,8 +43,11 @@ impl<'a> Work<'a> {
     pub fn enter(caller: Caller, options: &'a Options, may_configure: bool) -> Result<Self> {
         let choice =
             Choice { profile: options.profile.as_deref(), preset: options.preset.as_deref(), may_configure };
-        let project = Project::find(&options.start()?, choice)?;
-        Ok(Self { caller, project, options, keeps_output_clear: false, follows_up: true })
+        Ok(Self::of(caller, Project::find(&options.start()?, choice)?, options))
+    }
+
+    pub fn of(caller: Caller, project: Project, options: &'a Options) -> Self {
+        Self { caller, project, options, keeps_output_clear: false, follows_up: true }
     }
 
     /// Where the user stands, if not in the build directory.
@@ -69,6 +72,21 @@ impl<'a> Work<'a> {
         Ok((summary, answers.1))
     }
 
+    /// For a command whose answer is for the user.
+    pub fn tell(&mut self, command: Command) -> Result<Summary> {
+        match self.options.json {
+            true => self.exchange_as_json(command, None),
+            false => Ok(self.ask(command)?.0),
+        }
+    }
+
+    fn exchange_as_json(&mut self, command: Command, jobserver: Option<Jobserver>) -> Result<Summary> {
+        let (request, mut display) =
+            (self.request(command)?, Json::new(self.user(), self.keeps_output_clear));
+        exchange::run(&self.caller, &request, &mut display, jobserver)
+            .inspect(|summary| display.summarise(summary))
+    }
+
     pub fn build_options(&self, targets: Vec<BString>) -> (BuildOptions, Option<Jobserver>) {
         let Options { failures, load, dry_run, verbose, json, jobs, .. } = *self.options;
         let load = load.filter(|&load| load > 0.0);
@@ -89,12 +107,10 @@ impl<'a> Work<'a> {
 
     pub fn build(&mut self, targets: Vec<BString>) -> Result<Summary> {
         let (build, jobserver) = self.build_options(targets);
-        let (request, options) = (self.request(Command::Build(build))?, self.options);
-        if options.json {
-            let mut display = Json::new(self.user(), self.keeps_output_clear);
-            return exchange::run(&self.caller, &request, &mut display, jobserver)
-                .inspect(|summary| display.summarise(summary));
+        if self.options.json {
+            return self.exchange_as_json(Command::Build(build), jobserver);
         }
+        let (request, options) = (self.request(Command::Build(build))?, self.options);
         let mut display = Lines::new(options.verbose, self.user(), self.keeps_output_clear);
         exchange::run(&self.caller, &request, &mut display, jobserver)
             .inspect(|summary| display.summarise(summary, options.dry_run))

@@ -1,8 +1,8 @@
 //! Advice on a multiple definition.
 
 use super::{Failure, is_called, readable};
-use crate::cc::compile::Language;
 use crate::cc::entities::Entity;
+use crate::cc::language::Language;
 use crate::cc::symbols::{Binding, Name};
 
 impl Failure<'_> {

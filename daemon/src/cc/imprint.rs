@@ -3,9 +3,10 @@
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
-use super::compile::{Language, Setup};
 use super::flags::{self, Effect};
+use super::language::Language;
 use super::preprocess::{Preprocessor, Result, name_hash};
+use super::setup::Setup;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::{Checkout, PerRoot};
 

@@ -3,8 +3,8 @@
 use bstr::{BString, ByteSlice};
 
 use super::command::{Call, NotCached, extension, file_name, is_device};
-use super::compile::Language;
 use super::flags::{self, Effect, Words};
+use super::language::Language;
 
 pub struct Link {
     pub call: Call,

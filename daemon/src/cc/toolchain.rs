@@ -7,7 +7,7 @@ use rbuild_protocol::{AsPath, Environment, Exit, path_bytes};
 use serde::{Deserialize, Serialize};
 
 use super::command::file_name;
-use super::compile::Language;
+use super::language::Language;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::{Contents, Kind, Stamp};
 use crate::graph::paths::{join, split, tidy};

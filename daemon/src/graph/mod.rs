@@ -258,8 +258,7 @@ impl Graph {
                 "help" => Some("ninja -h".to_owned()),
                 _ => nearest(&shown, self.files().map(|file| paths.show(file))),
             };
-            let hint = hint.map(|hint| format!(", did you mean '{hint}'?")).unwrap_or_default();
-            return Err(format!("unknown target '{shown}'{hint}"));
+            return Err(unknown("target", &shown, hint.as_deref()));
         };
         if !name.ends_with(b"^") {
             return Ok(file);
@@ -277,6 +276,12 @@ impl Index<ActionId> for Graph {
     fn index(&self, id: ActionId) -> &Action {
         &self.actions[self.position(id) as usize]
     }
+}
+
+/// As Ninja words it.
+pub fn unknown(what: &str, name: &str, hint: Option<&str>) -> String {
+    let hint = hint.map(|hint| format!(", did you mean '{hint}'?")).unwrap_or_default();
+    format!("unknown {what} '{name}'{hint}")
 }
 
 /// The candidate that a slip of the fingers would turn into `word`.

@@ -28,8 +28,16 @@ pub fn answer(
     if let Command::Tool { name, arguments, options } = &command {
         return ninja::run(project, context, name, arguments, options, client);
     }
-    project.load(context)?;
+    if !project.is_launcher {
+        project.load(context)?;
+    }
     match command {
+        Command::Why(_) if project.is_launcher && project.journal.records().next().is_none() => {
+            client.finish(Summary { is_declined: true, ..Summary::default() })
+        }
+        Command::Why(file) if project.is_launcher => {
+            client.print(why::explain_calls(project, context, file.as_ref())?.as_bytes())
+        }
         Command::Why(file) => client.print(why::explain(project, context, file.as_ref())?.as_bytes()),
         Command::Affected(files) => client.print(affected::list(project, context, &files)?.as_bytes()),
         Command::Export(path) => {

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use bstr::BString;
 use rbuild_protocol::Context;
 
-use crate::graph::Action;
+use crate::graph::{Action, ActionId};
 use crate::project::Project;
 
 /// The actions of the last build that did any work.
@@ -44,4 +44,16 @@ pub fn explain(project: &Project, context: &Context, name: Option<&BString>) -> 
         let _ = writeln!(text, "{} {story}", project.show(action.outputs[0]));
     }
     Ok(if chosen.is_empty() { "nothing has been built here yet\n".into() } else { text })
+}
+
+/// Each call of `rbuild cc` is a build, so with no name this gives the last for each object, the latest last.
+pub fn explain_calls(project: &Project, context: &Context, name: Option<&BString>) -> Result<String, String> {
+    let files = name.map(|name| project.spellings(context, name)).transpose()?;
+    let is_meant = |id: ActionId| {
+        let mut own = project.journal.discovered(id).chain([id.0]);
+        files.as_ref().is_none_or(|files| own.any(|file| files.contains(&file)))
+    };
+    let mut chosen = Vec::from_iter(project.journal.records().filter(|&(id, _)| is_meant(id)));
+    chosen.sort_by_key(|(_, record)| record.build);
+    Ok(chosen.iter().map(|(id, record)| format!("{} {}\n", project.show(id.0), record.story)).collect())
 }

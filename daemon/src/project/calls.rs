@@ -7,7 +7,7 @@ use bstr::BString;
 
 use super::Project;
 use crate::cc::command::file_name;
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::cc::{flags, shell};
 use crate::files::{Kind, Stamp};
 use crate::graph::paths::{canonical, tidy};

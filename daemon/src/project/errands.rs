@@ -5,9 +5,10 @@ use rbuild_protocol::{AsPath, Context, path_bytes};
 use rustc_hash::FxHashSet;
 
 use super::Project;
-use crate::cc::compile::{Language, Setup};
 use crate::cc::imprint::{leaking_flag, prefix_map};
+use crate::cc::language::Language;
 use crate::cc::scan::Traits;
+use crate::cc::setup::Setup;
 use crate::cc::toolchain::{COMPILE_VARIABLES, MESSAGE_VARIABLES, TOOL_VARIABLES};
 use crate::files::Kind;
 use crate::graph::FileId;

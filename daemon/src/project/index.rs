@@ -1,15 +1,13 @@
 //! Which actions a change may touch. An action is settled while it and all before it are known to be up
 //! to date, and a build never looks past a settled action. So a no-op costs nothing per file.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashSet;
 
 use super::Project;
 use crate::digest::Digest;
 use crate::files::Change;
-use crate::graph::{Action, ActionId, FileId, FileMap, Graph};
-use crate::query::{self, Interest, Task, TaskFields};
+use crate::graph::{ActionId, FileId, FileMap, Graph};
+use crate::query::{Interest, Task};
 
 #[derive(Default)]
 pub struct State {
@@ -109,10 +107,11 @@ impl Project {
     /// As [`Self::heed_doubts`], but asks salsa at once of each action that it knows.
     pub(super) fn dispel_doubts(&mut self) {
         if std::mem::take(&mut self.index.doubts_all) {
-            for (id, _) in Vec::from_iter(self.index.settled()) {
+            for (id, signal) in Vec::from_iter(self.index.settled()) {
                 let holds = self.graph[id].is_phony()
                     || self.index.states[id.0].prepared
-                        && self.task(id).is_some_and(|task| self.cause(id, task).is_none());
+                        && self.task(id).is_some_and(|task| self.cause(id, task).is_none())
+                        && self.signal(id) == signal;
                 if !holds {
                     self.index.unsettle(&self.graph, vec![id]);
                 }
@@ -139,32 +138,12 @@ impl Project {
         }
     }
 
-    /// The dirtying inputs, with each phony target replaced by the files that it stands for.
-    pub fn real_inputs(&self, action: &Action) -> Vec<FileId> {
-        let alias = |file| {
-            self.graph.producer(file).filter(|producer| producer.is_phony() && !producer.inputs.is_empty())
-        };
-        if action.dirtying_inputs().iter().all(|&file| alias(file).is_none()) {
-            return action.dirtying_inputs().to_vec();
-        }
-        let (mut files, mut seen) = (Vec::new(), FxHashSet::default());
-        let mut ahead: Vec<FileId> = action.dirtying_inputs().iter().rev().copied().collect();
-        while let Some(file) = ahead.pop() {
-            match alias(file) {
-                _ if !seen.insert(file) => {}
-                Some(phony) => ahead.extend(phony.dirtying_inputs().iter().rev()),
-                None => files.push(file),
-            }
-        }
-        files
-    }
-
     /// Enters the action in the index and the database. None for a phony one, or one that a reload has removed.
     pub fn prepare(&mut self, id: ActionId) -> Option<Task> {
         self.graph.get(id)?;
         self.enter(id);
         if !std::mem::replace(&mut self.index.states[id.0].prepared, true) && !self.graph[id].is_phony() {
-            self.prepare_task(id);
+            self.index.states[id.0].task = Some(self.prepare_task(id, self.index.states[id.0].task));
         }
         self.task(id)
     }
@@ -172,44 +151,6 @@ impl Project {
     /// Of an action that has been prepared.
     pub fn task(&self, id: ActionId) -> Option<Task> {
         self.index.states[id.0].task.filter(|_| !self.graph[id].is_phony())
-    }
-
-    /// Starts to identify the archivers and linkers behind some of these, while the compiles are at work.
-    pub fn identify_linkers(&mut self, actions: impl Iterator<Item = ActionId>) {
-        const ENOUGH: usize = 8;
-        let takes_objects = |&id: &ActionId| {
-            self.graph[id].inputs.first().is_some_and(|&input| self.db.paths.get(input).ends_with(b".o"))
-        };
-        let (links, mut seen): (Vec<ActionId>, _) =
-            (actions.filter(takes_objects).take(ENOUGH).collect(), FxHashSet::default());
-        for id in links {
-            let tools = self.prepare(id).map_or(&[][..], |task| query::shape(&self.db, task).linking_tools());
-            tools
-                .iter()
-                .filter(|&&tool| seen.insert(tool))
-                .for_each(|&tool| query::identify_early(&self.db, tool));
-        }
-    }
-
-    fn prepare_task(&mut self, id: ActionId) {
-        let (graph, paths, action) = (&self.graph, &self.db.paths, &self.graph[id]);
-        let fields = TaskFields {
-            command: graph.text(paths, action, "command"),
-            response: graph
-                .path(paths, action, "rspfile")
-                .map(|path| (path, graph.text(paths, action, "rspfile_content"))),
-            outputs: action.outputs[..].into(),
-            inputs: self.real_inputs(action).into(),
-            keeps_depfile: !graph.flag(paths, action, "deps"),
-        };
-        let discovered: Arc<[FileId]> = self.journal.discovered(id).collect();
-        match self.index.states[id.0].task {
-            Some(task) => {
-                task.update(&mut self.db, fields);
-                task.discover(&mut self.db, discovered);
-            }
-            None => self.index.states[id.0].task = Some(Task::new(&self.db, fields, discovered)),
-        }
     }
 
     /// Notes what the action has read and written. A file that it no longer reads stays in the index,
@@ -229,16 +170,6 @@ impl Project {
                 .for_each(|&file| self.index.users[file].push(id));
             task.discover(&mut self.db, discovered.into());
         }
-    }
-
-    /// Whether the unit's object is of its inputs as they are now.
-    pub(super) fn is_current_unit(&self, id: ActionId) -> bool {
-        let task = self.index.states[id.0].task.zip(self.journal.get(id));
-        task.is_some_and(|(task, record)| {
-            let object = self.journal.versions(&record.outputs).next();
-            record.key == query::key(&self.db, task).digest
-                && object.is_some_and(|(file, digest)| self.db.digest(file) == digest)
-        })
     }
 
     /// The producers of an action's inputs, and whether each is known only from an earlier run.

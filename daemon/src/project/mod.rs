@@ -17,6 +17,7 @@ mod opaque;
 mod preambles;
 mod resume;
 mod skip;
+mod tasks;
 mod toml;
 mod tools;
 mod understood;

@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 use rbuild_protocol::{AsPath, Context};
 
 use super::Project;
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::files::Stamp;
 use crate::graph::paths::{canonical, join, split};
 use crate::graph::{Action, ActionId, FileId};

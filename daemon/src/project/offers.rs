@@ -5,8 +5,8 @@ use rbuild_protocol::Context;
 
 use super::understood::{equivalent_key, locale};
 use super::{Found, Project};
-use crate::cc::compile::Language;
 use crate::cc::imprint::{Inlets, leaking_flag};
+use crate::cc::language::Language;
 use crate::cc::scan::Traits;
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::FileId;

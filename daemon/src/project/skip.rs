@@ -6,10 +6,11 @@ use bstr::{BString, ByteSlice};
 use rbuild_protocol::Context;
 
 use super::{Cause, Project};
-use crate::cc::compile::{Language, Setup};
+use crate::cc::language::Language;
 use crate::cc::outline::Traits;
 use crate::cc::preprocess::{Source, name_hash};
 use crate::cc::scan;
+use crate::cc::setup::Setup;
 use crate::cc::toolchain::Family;
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::{ActionId, FileId};

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Project;
 use super::manifest::Version;
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::cc::shell::response_words;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::now;

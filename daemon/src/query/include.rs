@@ -10,7 +10,7 @@ use super::Db;
 use super::file::{digest, probe, scan, unlisted, unlisted_digest};
 use super::tool::identify;
 use super::unit::SetupInput;
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::cc::scan::{Include, Role, Scan, Traits};
 pub use crate::cc::search::SearchPath;
 use crate::digest::{Digest, KeyBuilder};

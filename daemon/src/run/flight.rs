@@ -6,7 +6,7 @@ use std::time::Instant;
 use bstr::BString;
 use rbuild_protocol::Outcome;
 
-use super::job::Harvest;
+use super::harvest::Harvest;
 use crate::digest::Digest;
 use crate::graph::{ActionId, FileId};
 use crate::project::{Cause, Found, Origin, Preamble, Project, Snapshot};

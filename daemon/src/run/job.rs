@@ -1,119 +1,21 @@
-//! Turns an action into a job, and reads what the job left. Arguments are added only to learn the true
-//! inputs or to save time, and never one that changes an output.
+//! Turns an action into a job. Arguments are added only to learn the true inputs or to save time, and never
+//! one that changes an output.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use bstr::BString;
 use rbuild_protocol::{Context, Job, JobId, path_bytes};
-use rustc_hash::FxHashSet;
 
+use super::harvest::Harvest;
 use crate::cc::command::{NotCached, Recognised};
-use crate::cc::compile::{Compile, Language, Listing};
-use crate::cc::link::{Link, is_shared_library};
-use crate::cc::preamble::is_own_file;
+use crate::cc::compile::{Compile, Listing};
+use crate::cc::language::Language;
+use crate::cc::link::Link;
+use crate::cc::shell;
 use crate::cc::toolchain::Family;
-use crate::cc::{binary, shell};
-use crate::frontend::depfile;
 use crate::graph::ActionId;
-use crate::graph::paths::join;
-use crate::project::{Preamble, Produced, Project, reason, tool_job};
+use crate::project::{Project, reason, tool_job};
 use crate::query::{self, LinkShape, Shape, Task, UnitShape};
-use crate::services::{Services, is_system_file};
-
-/// Where a job's results will be.
-#[derive(Default)]
-pub struct Harvest {
-    pub outputs: Vec<PathBuf>,
-    pub depfile: Option<PathBuf>,
-    pub assembler_depfile: Option<PathBuf>,
-    /// The build directory, for a link.
-    linked_in: Option<PathBuf>,
-    /// Holds the outputs of a compile that is done ahead of need.
-    pub folder: Option<tempfile::TempDir>,
-    pub preamble: Option<Arc<Preamble>>,
-    /// Says whether the preamble has hidden no warning, where one could.
-    pub vetting: Option<std::thread::JoinHandle<bool>>,
-    /// For a unit with a preamble, whose depfile stays.
-    pub earlier_depfile: Option<Vec<u8>>,
-    /// Removed once they have been read.
-    pub temporaries: Vec<PathBuf>,
-}
-
-impl Harvest {
-    fn temporary(&mut self, services: &Services, job: JobId, extension: &str) -> PathBuf {
-        let path = services.scratch.join(format!("{}.{extension}", job.0));
-        self.temporaries.push(path.clone());
-        path
-    }
-
-    /// Err if there is a depfile that cannot be understood.
-    pub fn listed(&self) -> Result<Option<Vec<BString>>, String> {
-        let Some((path, text)) = self.depfile.as_ref().and_then(|path| Some((path, fs::read(path).ok()?)))
-        else {
-            return Ok(None);
-        };
-        if self.linked_in.is_some() {
-            return Ok(Some(depfile::parse_linker(&text)));
-        }
-        depfile::parse(&text)
-            .map(|depfile| Some(depfile.inputs))
-            .map_err(|error| format!("{}: {error}", path.display()))
-    }
-
-    /// A preamble changes what a depfile lists. The last one takes its place if the same files were read in
-    /// the same order, and otherwise only a plain compile can write it.
-    pub fn mend_depfile(&self, root: &[u8]) -> Option<()> {
-        let (preamble, earlier) = self.preamble.as_ref().zip(self.earlier_depfile.as_ref())?;
-        // Clang lists precompiled files by their absolute paths.
-        let precompiled: FxHashSet<Vec<u8>> = preamble.paths().iter().map(|path| join(root, path)).collect();
-        let is_precompiled = |path: &BString| precompiled.contains(&join(root, path));
-        let (before_cut, after_cut): (Vec<_>, Vec<_>) =
-            depfile::parse(earlier).ok()?.inputs.into_iter().partition(is_precompiled);
-        let mut listed = self.listed().ok()??;
-        listed.retain(|path| !is_precompiled(path) && !is_own_file(path, &preamble.folder));
-        (before_cut == preamble.paths() && after_cut == listed).then_some(())?;
-        fs::write(self.depfile.as_ref()?, earlier).ok()
-    }
-
-    pub fn collect(&self, services: &Services) -> Produced {
-        let assembled =
-            self.assembler_depfile.iter().filter_map(|path| depfile::parse(&fs::read(path).ok()?).ok());
-        let mut produced = Produced {
-            outputs: self.outputs.iter().map(|path| services.contents.output(path).ok()).collect(),
-            listed: self.listed().ok().flatten(),
-            read_by_assembler: assembled.flat_map(|depfile| depfile.inputs).collect(),
-            precompiled: self.preamble.iter().flat_map(|preamble| preamble.files.clone()).collect(),
-            copied_from: Vec::new(),
-        };
-        if let Some((preamble, listed)) = self.preamble.as_ref().zip(produced.listed.as_mut()) {
-            listed.retain(|path| !is_own_file(path, &preamble.folder));
-        }
-        if let Some(root) = &self.linked_in {
-            produced.copied_from =
-                copied_from(root, &self.outputs[0], produced.listed.as_deref().unwrap_or_default());
-        }
-        produced
-    }
-}
-
-impl Drop for Harvest {
-    fn drop(&mut self) {
-        self.temporaries.iter().for_each(|path| drop(fs::remove_file(path)));
-    }
-}
-
-fn copied_from(root: &Path, program: &Path, listed: &[BString]) -> Vec<BString> {
-    let mut libraries: Vec<BString> =
-        listed.iter().filter(|path| is_shared_library(path) && !is_system_file(path)).cloned().collect();
-    let program = if libraries.is_empty() { Vec::new() } else { fs::read(program).unwrap_or_default() };
-    let copied = binary::copied_symbols(&program);
-    let read =
-        |path: &BString| fs::read(root.join(rbuild_protocol::AsPath::as_path(&path[..]))).unwrap_or_default();
-    libraries.retain(|library| !copied.is_empty() && binary::defines_any(&read(library), &copied));
-    libraries
-}
 
 /// A shell is spared where it would only remove quotes. A bare name could be one of its built-ins.
 fn as_written(script: &BString) -> Job {

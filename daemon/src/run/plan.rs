@@ -104,7 +104,7 @@ fn expected_work(project: &Project, id: ActionId) -> Option<u64> {
     let source = action
         .inputs
         .first()
-        .filter(|&&source| crate::cc::compile::Language::of_file(&project.db.paths.get(source)).is_some());
+        .filter(|&&source| crate::cc::language::Language::of_file(&project.db.paths.get(source)).is_some());
     Some(recorded.or_else(|| Some(100 + project.db.stamp(*source?)?.size / 50)).unwrap_or(1))
 }
 

@@ -2,6 +2,7 @@
 //! context, or an error in it would be hidden: one unit is the witness for the others.
 
 use std::fs::File;
+use std::time::Duration;
 
 use rbuild_protocol::Outcome;
 use rustc_hash::FxHashSet;
@@ -20,6 +21,7 @@ use crate::store::journal::Record;
 use crate::store::{ActionResult, Provenance};
 
 const FEW_TO_JUDGE: usize = 16;
+const LEAST_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Witnesses {
@@ -124,8 +126,12 @@ impl Build {
         awaiting.sort_by_key(|&id| project.journal.get(id).map(|record| record.milliseconds));
         let is_open = |id| matches!(&self.flights.get(id), Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) if !verdict.contexts.is_empty());
         let own = awaiting.iter().any(is_open).then(|| self.promises()).into_iter().flatten();
-        let mut promised: FxHashSet<u64> =
-            own.chain(self.witnesses.promised_elsewhere.iter().copied()).collect();
+        let mut promised: FxHashSet<u64> = own.collect();
+        // Another client may have been suspended.
+        let own_time = project.journal.get(awaiting[0]).map_or(0, |record| record.milliseconds);
+        if self.since.elapsed() < LEAST_PATIENCE + 2 * Duration::from_millis(own_time.into()) {
+            promised.extend(&self.witnesses.promised_elsewhere);
+        }
         for id in awaiting {
             let Some(Flight { phase: Phase::AwaitingWitness(_, verdict), .. }) = self.flights.get_mut(&id)
             else {

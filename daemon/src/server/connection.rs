@@ -112,7 +112,10 @@ async fn work(
     let (sender, replies) = unbounded_channel();
     let (client, directory) = (
         Client::new(id, sender, server.services.workers.busy()),
-        (context.directory.clone(), matches!(command, Command::Compile(_))),
+        (
+            context.directory.clone(),
+            context.manifest.is_empty() && matches!(command, Command::Compile(_) | Command::Why(_)),
+        ),
     );
     let workspace = server.registry.send(&directory, Message::Request(client, context, command))?;
     let listen = async {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bstr::{BString, ByteSlice};
 
 use super::{Case, Services};
-use crate::cc::compile::Setup;
 use crate::cc::imprint::{Imprint, Inlets, Reach, leaking_flag};
+use crate::cc::setup::Setup;
 use crate::digest::Digest;
 use crate::files::{Checkout, PerRoot};
 use crate::store::{ActionResult, Miss, Offer, Shelf, Store};

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::Services;
 use super::replay::{Replay, outline};
 use crate::cc::binary::comparable;
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::cc::preamble::{Cut, Cutter, is_own_file};
 use crate::cc::preprocess::{Source, Storage};
 use crate::cc::private_fields::completed_late;

@@ -3,8 +3,8 @@
 use bstr::{BString, ByteSlice};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cc::compile::is_header;
 use crate::cc::entities::{Entity, Sort, Word, entities, past_group};
+use crate::cc::language::is_header;
 use crate::cc::preprocess::{Directive, Lexed, Preprocessor, Result, Segment, mix, name_hash};
 
 /// A class or an inline function that every unit of a program must define with the same tokens.

@@ -162,7 +162,7 @@ impl Journal {
     }
 
     pub fn is_on_disk(&self) -> bool {
-        self.stamp.is_some() && !self.is_outdated() && !self.has_unwritten()
+        self.stamp.is_some() && !self.damaged && !self.is_outdated() && !self.has_unwritten()
     }
 
     pub fn stamp(&self) -> Option<Stamp> {

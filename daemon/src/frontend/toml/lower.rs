@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::glob::{self, Listing};
 use super::model::{self, Kind, Manifest, Mistake, Result, Settings, Target, Word};
 use super::uses::order;
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::cc::shell;
 use crate::graph::paths::{canonical, join};
 use crate::graph::{Action, FileId, Graph, Paths, Rule, RuleId};

@@ -10,7 +10,7 @@ use definitions::Definitions;
 use parking_lot::Mutex;
 use rbuild_protocol::cores;
 
-use crate::cc::compile::Language;
+use crate::cc::language::Language;
 use crate::graph::FileId;
 use crate::project::Project;
 use crate::query;

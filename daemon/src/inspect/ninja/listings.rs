@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bstr::ByteSlice;
 
 use super::Tool;
-use crate::graph::{FileId, FileMap, Graph, nearest, quote_for_shell};
+use crate::graph::{FileId, FileMap, Graph, nearest, quote_for_shell, unknown};
 
 pub const COMMANDS_USAGE: &str = "usage: ninja -t commands [options] [targets]
 
@@ -183,11 +183,7 @@ pub fn targets(tool: &mut Tool) -> Result<(), String> {
                 stack.extend(inputs.map(|&input| (indent + 1, input)));
             }
         }
-        _ => {
-            let hint =
-                nearest(&mode, ["rule", "depth", "all"]).map(|mode| format!(", did you mean '{mode}'?"));
-            return Err(format!("unknown target tool mode '{mode}'{}", hint.unwrap_or_default()));
-        }
+        _ => return Err(unknown("target tool mode", &mode, nearest(&mode, ["rule", "depth", "all"]))),
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use lexopt::Arg;
 use rbuild_protocol::{AsPath, BuildOptions, Context, Level, Summary, path_bytes};
 
 use crate::files::Stamp;
-use crate::graph::{FileId, nearest};
+use crate::graph::{FileId, nearest, unknown};
 use crate::project::Project;
 use crate::run::Client;
 
@@ -177,11 +177,8 @@ pub fn run(
                 .iter()
                 .for_each(|Entry(name, purpose, ..)| tool.line(&format!("{name:>11}  {purpose}"), &[]));
         }
-        None => {
-            let hint = nearest(name, TOOLS.iter().map(|entry| entry.0))
-                .map(|name| format!(", did you mean '{name}'?"));
-            tool.complain(Level::Fatal, format!("unknown tool '{name}'{}", hint.unwrap_or_default()));
-        }
+        None => tool
+            .complain(Level::Fatal, unknown("tool", name, nearest(name, TOOLS.iter().map(|entry| entry.0)))),
         Some(Entry(_, _, flags, usage, _)) if tool.parse(arguments, flags).is_none() => {
             (tool.out, tool.code) = (usage.as_bytes().into(), 1)
         }
