@@ -62,6 +62,11 @@ fn test_takes_a_filter_and_runs_what_is_affected() {
         sandbox.replace("lib.c", "0", "1");
         assert_eq!(ran(&[], 1), "alone linked");
         assert_eq!(ran(&["--affected"], 1), "linked");
+        let events = sandbox.rbuild(&["test", "--json"]).exits(1).events();
+        let verdict = |name| &events.iter().find(|event| event["name"] == name).unwrap()["passed"];
+        assert_eq!([verdict("alone"), verdict("linked")], [true, false]);
+        assert_eq!(events.iter().position(|event| event["event"] == "summary"), Some(events.len() - 1));
+        assert_eq!(events[events.len() - 1]["ok"], false);
         sandbox.replace("lib.c", "1", "0");
         assert_eq!(ran(&["--affected"], 0), "linked");
         assert_eq!(ran(&["nothing"], 2), "");
@@ -198,7 +203,21 @@ fn answers_come_as_json_too_and_a_mistyped_command_is_named() {
         Vec::from_iter(events.iter().map(|event| event["text"].as_str().unwrap())),
         Vec::from_iter(text.lines())
     );
-    assert!(text.contains("program\tapp"));
+    assert!(text.contains("program\tbuild/app"));
     assert_eq!(sandbox.rbuild(&["why", "none.c", "--json"]).exits(1).events()[0]["level"], "error");
     sandbox.rbuild(&["lnit"]).exits(2).says("try `rbuild init` or `rbuild lint`");
+    assert_eq!(sandbox.rbuild(&["run", "nothing", "--json"]).exits(2).out, "");
+    assert_eq!(sandbox.rbuild(&["cache", "trim", "--json"]).exits(0).events()[1]["event"], "summary");
+}
+
+#[test]
+fn a_command_with_no_dry_run_refuses_one_and_changes_nothing() {
+    let sandbox = cmake_project();
+    sandbox.build();
+    for command in [&["cache", "clear"][..], &["cache", "export", "pack"], &["init"], &["stop"]] {
+        sandbox.rbuild(&[command, &["-n"]].concat()).exits(2).says("leave out -n");
+    }
+    assert!(!sandbox.path("pack").exists());
+    sandbox.rbuild(&["clean"]).exits(0);
+    assert_eq!(sandbox.build().compiled, 0);
 }

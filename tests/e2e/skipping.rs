@@ -179,8 +179,10 @@ fn affected_lists_units_libraries_and_programs() {
         .exits(0)
         .says("area.c")
         .says("main.c")
-        .says("library\tlibshapes.a")
-        .says("program\tapp");
+        .says("library\tbuild/libshapes.a")
+        .says("program\tbuild/app");
+    let mut paths = listing.out.lines().flat_map(|line| line.split('\t').skip(1));
+    assert!(paths.all(|path| sandbox.path(path).exists()));
     assert!(!listing.out.contains("other.c"));
     sandbox
         .rbuild(&["affected", "nothing.h"])

@@ -21,6 +21,10 @@ fn the_example_runs_and_its_outputs_are_the_plain_commands() {
     sandbox.shell("rm -r build");
     assert_eq!(sandbox.build(), Counts { restored: 6, ..Counts::NOTHING });
     assert!(sandbox.path("build/debug/compile_commands.json").exists());
+    for profile in ["release", "debug"] {
+        sandbox.rbuild(&["--profile", profile]).exits(0);
+        assert_eq!(sandbox.read("build/compile_commands.json").contains("NDEBUG"), profile == "release");
+    }
 }
 
 const LAYERS: &str = r#"

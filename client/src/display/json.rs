@@ -40,6 +40,10 @@ enum Event {
     Answer {
         text: String,
     },
+    Test {
+        name: String,
+        passed: bool,
+    },
     Summary {
         ok: bool,
         compiled: u32,
@@ -88,6 +92,10 @@ impl Json {
         for diagnostic in diagnostics::parse(&without_colours(printed)) {
             self.emit(&Event::Diagnostic { diagnostic, output: text(output), standing });
         }
+    }
+
+    pub fn test(&mut self, name: String, passed: bool) {
+        self.emit(&Event::Test { name, passed });
     }
 
     pub fn summarise(&mut self, summary: &Summary) {

@@ -65,6 +65,17 @@ impl Project {
         }
     }
 
+    /// Editors look in `build` by themselves, so a link there leads to the last profile's commands.
+    pub fn offer_compile_commands(&self) {
+        const DATABASE: &str = "compile_commands.json";
+        let Some(profile) = &self.profile else { return };
+        let (link, target) = (self.directory.with_file_name(DATABASE), Path::new(profile).join(DATABASE));
+        if link.read_link().ok().as_ref() != Some(&target) && self.directory.join(DATABASE).exists() {
+            let _ = std::fs::remove_file(&link);
+            let _ = std::os::unix::fs::symlink(target, link);
+        }
+    }
+
     fn of_toml(top: &Path, choice: Choice) -> Result<Self> {
         ensure!(choice.preset.is_none(), "--preset is for CMake; {TOML_MANIFEST} has --profile");
         let profile = choice.profile.unwrap_or("debug");

@@ -42,13 +42,13 @@ pub struct Options {
     /// Show what is out of date, and change nothing
     #[arg(short = 'n', long, global = true)]
     pub dry_run: bool,
-    /// Print JSON, one object a line, and a summary last
+    /// Print JSON, one object a line
     #[arg(long, global = true)]
     pub json: bool,
     /// Leave no daemon running, as in CI
     #[arg(long, global = true)]
     pub no_daemon: bool,
-    /// A profile of rbuild.toml, or a build type of CMake or Meson [default: the directory that was built last, or debug]
+    /// A profile of rbuild.toml, or a build type of CMake or Meson [default: debug, or the CMake or Meson directory that was built last]
     #[arg(long, value_name = "NAME", global = true)]
     pub profile: Option<String>,
     /// A configure preset of CMake
@@ -70,7 +70,12 @@ pub enum Verb {
     /// Write an rbuild.toml for the sources in this folder
     Init,
     /// Show what the toolchain makes of a source, an object, a library or a program
-    Show { stage: Stage, file: OsString },
+    Show {
+        /// What to show
+        stage: Stage,
+        /// A source; for symbols, sections and libraries, also an output
+        file: OsString,
+    },
     /// Say why a source or output was last compiled, linked, skipped or restored
     Why {
         /// A source, header or output [default: all that the last build did]
@@ -78,6 +83,7 @@ pub enum Verb {
     },
     /// List the units, libraries and programs that depend on files
     Affected {
+        /// Sources, headers or outputs
         #[arg(required = true)]
         files: Vec<OsString>,
     },
@@ -87,14 +93,18 @@ pub enum Verb {
     Doctor,
     /// Write a page on where the last build's time went, and a trace for Perfetto beside it
     Report {
-        /// [default: rbuild-report.html in the build directory]
+        /// The page to write [default: rbuild-report.html in the build directory]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
     /// Compare the outputs with those of the plain compiles, archives and links
-    Verify { targets: Vec<OsString> },
+    Verify {
+        /// What to check, with all that it is made from [default: everything]
+        targets: Vec<OsString>,
+    },
     /// Run a compiler through the daemon, in ccache's place: CC="rbuild cc gcc"
     Cc {
+        /// The compiler and its arguments
         #[arg(
             required = true,
             trailing_var_arg = true,
@@ -111,7 +121,10 @@ pub enum Verb {
     /// Stop the daemon
     Stop,
     /// Print completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell that will read them
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
@@ -123,15 +136,24 @@ pub enum CacheVerb {
     /// Remove every entry, and reset the counts
     Clear,
     /// Write the results that this project's outputs came from to one file
-    Export { file: PathBuf },
+    Export {
+        /// The pack to write
+        file: PathBuf,
+    },
     /// Add the results in such a file to the cache
-    Import { file: PathBuf },
+    Import {
+        /// A pack from `rbuild cache export`
+        file: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]
 pub enum Repeated {
-    /// Build the targets, or the default ones. A source or header stands for one unit that reads it
-    Build { targets: Vec<OsString> },
+    /// Build the targets, or the default ones
+    Build {
+        /// What to build. A source or header stands for one unit that reads it
+        targets: Vec<OsString>,
+    },
     /// Build a program and run it
     Run(RunArguments),
     /// Build, and run the tests
@@ -140,8 +162,9 @@ pub enum Repeated {
 
 #[derive(Args)]
 pub struct RunArguments {
-    /// [default: the only one]
+    /// Its name or path [default: the only one]
     pub program: Option<OsString>,
+    /// Passed to the program
     #[arg(last = true, value_name = "ARGS")]
     pub arguments: Vec<OsString>,
 }
@@ -153,6 +176,31 @@ pub struct TestArguments {
     /// Run only the tests whose programs or libraries have changed since they last passed
     #[arg(long)]
     pub affected: bool,
+}
+
+impl Verb {
+    /// Whether it changes something, and cannot say what beforehand.
+    pub fn lacks_dry_run(&self) -> bool {
+        match self {
+            Self::Cache(verb) => !matches!(verb, CacheVerb::Stats),
+            Self::Init | Self::Report { .. } | Self::Verify { .. } | Self::Cc { .. } | Self::Stop => true,
+            _ => false,
+        }
+    }
+
+    pub fn lacks_json(&self) -> bool {
+        matches!(self, Self::Init | Self::Cc { .. } | Self::Completions { .. })
+    }
+
+    /// Whether standard output is for something else than the build.
+    pub fn keeps_output_clear(&self) -> bool {
+        matches!(
+            self,
+            Self::Show { .. }
+                | Self::Repeatable(Repeated::Run(_))
+                | Self::Watch { repeated: Some(Repeated::Run(_)) }
+        )
+    }
 }
 
 impl Options {

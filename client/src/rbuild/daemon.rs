@@ -5,7 +5,7 @@ use rbuild_protocol::{CacheCommand, Reply, Request, Status, Summary};
 
 use crate::connect::wait_until_gone;
 use crate::context::Caller;
-use crate::display::{Display, Lines};
+use crate::display::{Display, Json, Lines};
 use crate::exchange::replies;
 
 pub fn status(caller: &Caller, as_json: bool) -> Result<u8> {
@@ -44,16 +44,23 @@ pub fn stop(caller: &Caller) -> Result<u8> {
     Ok(0)
 }
 
-pub fn cache(caller: &Caller, command: CacheCommand) -> Result<Summary> {
+pub fn cache(caller: &Caller, command: CacheCommand, as_json: bool) -> Result<Summary> {
+    // The statistics are one object of their own.
+    let as_events = as_json && !matches!(command, CacheCommand::Stats { .. });
     let request = Request::Cache { command, settings: caller.preferences.settings.clone() };
     let running = caller.daemon.ask_if_running(&request).ok().flatten();
     let mut connection = running.map_or_else(|| caller.daemon.ask_private(&request), Ok)?;
-    let (mut lines, mut summary) = (Lines::new(false, None, false), Summary::with_code(1));
+    let (mut lines, mut json) = (Lines::new(false, None, false), Json::new(None, false));
+    let mut summary = Summary::with_code(1);
     for reply in replies(&mut connection)? {
         match reply {
             Reply::Done(done) => summary = done,
+            reply if as_events => json.show(reply),
             reply => lines.show(reply),
         }
+    }
+    if as_events {
+        json.summarise(&summary);
     }
     lines.close();
     Ok(summary)

@@ -6,6 +6,7 @@ mod launcher;
 mod run;
 mod show;
 mod test;
+mod test_runner;
 mod watch;
 mod work;
 
@@ -13,7 +14,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use arguments::{Arguments, CacheVerb, Options, Repeated, Verb};
 use clap::{CommandFactory, Parser};
 use rbuild_protocol::{CacheCommand, Command, Level, Reply, Summary, path_bytes};
@@ -34,11 +35,12 @@ pub fn main() -> ExitCode {
         }
         _ => Arguments::parse_from(words),
     };
+    let keeps_output_clear = command.as_ref().is_some_and(Verb::keeps_output_clear);
     let code = dispatch(command, targets, &options).unwrap_or_else(|error| {
         let text = format!("{error:#}");
         Lines::new(false, None, false).note(Level::Error, text.as_bytes());
         if options.json {
-            let mut json = Json::new(None, false);
+            let mut json = Json::new(None, keeps_output_clear);
             json.show(Reply::Note { level: Level::Error, text: text.into() });
             json.summarise(&Summary::with_code(1));
         }
@@ -51,6 +53,7 @@ fn suggest_commands(word: &OsStr) {
     let command = Arguments::command();
     let verbs = command.get_subcommands().map(clap::Command::get_name);
     let near = verbs.filter(|verb| strsim::damerau_levenshtein(verb, &word.to_string_lossy()) == 1);
+    let near = near.chain((word == "help").then_some("--help"));
     let near = Vec::from_iter(near.map(|verb| format!("`rbuild {verb}`")));
     if !near.is_empty() {
         eprintln!("[rbuild] if you meant a command, try {}", near.join(" or "));
@@ -62,19 +65,24 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
         command.is_none() || targets.is_empty(),
         "a command comes first; to build a target of the same name, use `rbuild build NAME`"
     );
+    let command = command.unwrap_or(Verb::Repeatable(Repeated::Build { targets }));
+    ensure!(!(options.dry_run && command.lacks_dry_run()), "this command has no dry run; leave out -n");
+    ensure!(!(options.json && command.lacks_json()), "this command prints no JSON; leave out --json");
+    let keeps_output_clear = command.keeps_output_clear();
     let caller = || Caller::new().map(|caller| Caller { wants_daemon: !options.no_daemon, ..caller });
     // Only the first configures a project that has no build directory.
-    let (built, existing) =
-        (|| Work::enter(caller()?, options, !options.dry_run), || Work::enter(caller()?, options, false));
+    let built =
+        || anyhow::Ok(Work { keeps_output_clear, ..Work::enter(caller()?, options, !options.dry_run)? });
+    let existing = || Work::enter(caller()?, options, false);
     let names = |names: &[OsString]| names.iter().map(path_bytes).collect::<Vec<_>>();
     // Before the project is entered, which changes the current directory.
     let place = |file: PathBuf| anyhow::Ok(path_bytes(options.start()?.join(file)));
-    let summary = match command.unwrap_or(Verb::Repeatable(Repeated::Build { targets })) {
+    let summary = match command {
         Verb::Cc { words } => return launcher::run(&words),
         Verb::Status => return daemon::status(&caller()?, options.json),
         Verb::Stop => return daemon::stop(&caller()?),
         Verb::Cache(verb) => {
-            let in_daemon = |command| daemon::cache(&caller()?, command);
+            let in_daemon = |command| daemon::cache(&caller()?, command, options.json);
             match verb {
                 CacheVerb::Stats => in_daemon(CacheCommand::Stats { json: options.json })?,
                 CacheVerb::Trim => in_daemon(CacheCommand::Trim)?,
@@ -112,7 +120,9 @@ fn dispatch(command: Option<Verb>, targets: Vec<OsString>, options: &Options) ->
                 Ok(mut work) => work.tell(question)?,
                 Err(no_project) => {
                     let mut work = Work::of(caller()?, Project::of_calls(options.start()?), options);
-                    Some(work.tell(question)?).filter(|summary| !summary.is_declined).ok_or(no_project)?
+                    Some(work.tell(question)?).filter(|summary| !summary.is_declined).ok_or_else(|| {
+                        anyhow!("{no_project}. After `rbuild cc`, ask in the folder that the compiler ran in")
+                    })?
                 }
             }
         }

@@ -66,7 +66,6 @@ pub fn prepare(
 }
 
 pub fn run(work: &mut Work, name: Option<&OsString>, arguments: &[OsString]) -> Result<Summary> {
-    work.keeps_output_clear = true;
     match prepare(work, name, arguments)? {
         (_, Some(mut command)) => {
             work.caller.daemon.dismiss_private();

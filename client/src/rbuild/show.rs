@@ -10,7 +10,6 @@ use rbuild_protocol::{AsPath, Command, Reply, Stage, Summary, path_bytes};
 use super::work::Work;
 
 pub fn show(work: &mut Work, stage: Stage, file: &OsString) -> Result<Summary> {
-    work.keeps_output_clear = true;
     // The build also makes the headers that are generated. A unit that fails may still be preprocessed.
     let built = work.build(vec![path_bytes(file)])?;
     if built.code != 0 && (built.failed == 0 || !matches!(stage, Stage::Preprocessed | Stage::Includes)) {

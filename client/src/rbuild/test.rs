@@ -1,172 +1,20 @@
-//! `rbuild test`: through CTest or Meson where the project has them.
+//! `rbuild test`: builds, and chooses the tests to run.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Mutex;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use rbuild_protocol::{AsPath, Program, Summary};
-use serde_json::Value;
 
+use super::test_runner::{Runner, Test};
 use super::work::Work;
-use crate::project::cmake_setting;
 
 /// Each test that passed, with what it then ran.
 const PASSED: &str = ".rbuild/passed.json";
-
-enum Runner {
-    /// The `[test]` programs of `rbuild.toml`, which run in its folder.
-    Own(PathBuf),
-    CTest(String),
-    Meson,
-}
-
-struct Test {
-    name: String,
-    /// CTest's.
-    number: usize,
-    command: Vec<String>,
-    /// All else that the runner says of it.
-    definition: String,
-}
-
-fn strings(list: &Value) -> Vec<String> {
-    list.as_array().into_iter().flatten().filter_map(|word| Some(word.as_str()?.to_owned())).collect()
-}
-
-impl Runner {
-    fn of(work: &Work) -> Result<Self> {
-        let directory = &work.project.directory;
-        Ok(match cmake_setting(directory, "CMAKE_CTEST_COMMAND") {
-            _ if work.project.profile.is_some() => {
-                Self::Own(work.project.manifest.as_path().with_file_name(""))
-            }
-            Some(ctest) => Self::CTest(ctest),
-            None if directory.join("meson-info").is_dir() => Self::Meson,
-            None => bail!(
-                "{} is not CMake's or Meson's, so its tests are not known; try `rbuild build test`",
-                directory.display()
-            ),
-        })
-    }
-
-    fn tests(&self, programs: &[Program], directory: &Path) -> Result<Vec<Test>> {
-        let (listing, command_key) = match self {
-            Self::Own(_) => {
-                let test = |program: &Program| serde_json::json!({"name": program.path.to_string(), "cmd": [directory.join(program.path.as_path())]});
-                (programs.iter().filter(|program| program.is_test).map(test).collect(), "cmd")
-            }
-            Self::CTest(ctest) => {
-                let listing =
-                    Command::new(ctest).arg("--show-only=json-v1").output().context("cannot run ctest")?;
-                ensure!(
-                    listing.status.success(),
-                    "ctest cannot list the tests: {}",
-                    String::from_utf8_lossy(&listing.stderr)
-                );
-                (
-                    serde_json::from_slice::<Value>(&listing.stdout).unwrap_or_default()["tests"].take(),
-                    "command",
-                )
-            }
-            Self::Meson => (
-                serde_json::from_slice(
-                    &fs::read("meson-info/intro-tests.json")
-                        .context("cannot read meson-info/intro-tests.json")?,
-                )?,
-                "cmd",
-            ),
-        };
-        let test = |(number, test): (usize, &Value)| Test {
-            name: test["name"].as_str().unwrap_or_default().into(),
-            number,
-            command: strings(&test[command_key]),
-            definition: [&test["properties"], &test["env"], &test["workdir"]].map(Value::to_string).concat(),
-        };
-        Ok((1..).zip(listing.as_array().into_iter().flatten()).map(test).collect())
-    }
-
-    /// Gives the names of the tests that passed, and whether all did.
-    fn run(&self, tests: &[&Test], is_all: bool, jobs: usize) -> Result<(Vec<String>, bool)> {
-        let mut failed: Vec<String> = Vec::new();
-        let mut run =
-            |command: &mut Command, log: &str, failure: &dyn Fn(&str) -> Option<String>| -> Result<bool> {
-                let _ = fs::remove_file(log);
-                let succeeded = command
-                    .status()
-                    .with_context(|| format!("cannot run {}", command.get_program().display()))?
-                    .success();
-                failed.extend(fs::read_to_string(log).unwrap_or_default().lines().filter_map(failure));
-                Ok(succeeded)
-            };
-        let succeeded = match self {
-            Self::Own(folder) => {
-                failed = run_programs(tests, folder, jobs);
-                failed.is_empty()
-            }
-            Self::CTest(ctest) => {
-                let numbers: String = tests.iter().map(|test| format!(",{}", test.number)).collect();
-                let choice =
-                    if is_all { Vec::new() } else { vec!["-I".to_owned(), format!("0,0,0{numbers}")] };
-                let failure = |line: &str| Some(line.split_once(':')?.1.to_owned());
-                run(
-                    Command::new(ctest).arg("--output-on-failure").args(choice),
-                    "Testing/Temporary/LastTestsFailed.log",
-                    &failure,
-                )?
-            }
-            Self::Meson => {
-                let failure = |line: &str| {
-                    let result = serde_json::from_str::<Value>(line).ok()?;
-                    (!matches!(result["result"].as_str()?, "OK" | "SKIP" | "EXPECTEDFAIL"))
-                        .then(|| result["name"].as_str().map(str::to_owned))?
-                };
-                let names = tests.iter().filter(|_| !is_all).map(|test| &test.name);
-                run(
-                    Command::new("meson").args(["test", "--no-rebuild", "--print-errorlogs"]).args(names),
-                    "meson-logs/testlog.json",
-                    &failure,
-                )?
-            }
-        };
-        // A runner that was interrupted, or names no failure, vouches for nothing.
-        let is_clear = succeeded || !failed.is_empty() && !crate::exchange::was_interrupted();
-        let passed =
-            tests.iter().filter(|test| is_clear && !failed.iter().any(|name| name.ends_with(&test.name)));
-        Ok((passed.map(|test| test.name.clone()).collect(), succeeded))
-    }
-}
-
-/// Gives the names of those that failed. Only their output is shown.
-fn run_programs(tests: &[&Test], folder: &Path, jobs: usize) -> Vec<String> {
-    let (waiting, failed) = (Mutex::new(tests.iter()), Mutex::new(Vec::new()));
-    let run_some = || {
-        while let Some(test) = waiting.lock().ok().and_then(|mut waiting| waiting.next()) {
-            let (verdict, printed) = match Command::new(&test.command[0]).current_dir(folder).output() {
-                Ok(output) if output.status.success() => (None, Vec::new()),
-                Ok(output) => (Some(output.status.to_string()), [output.stdout, output.stderr].concat()),
-                Err(error) => (Some(error.to_string()), Vec::new()),
-            };
-            let line = verdict.as_ref().map_or_else(
-                || format!("[rbuild] passed: {}\n", test.name),
-                |reason| format!("[rbuild] FAILED: {} ({reason})\n", test.name),
-            );
-            let _ = std::io::stdout().write_all(&[line.as_bytes(), &printed].concat());
-            failed
-                .lock()
-                .into_iter()
-                .for_each(|mut failed| failed.extend(verdict.as_ref().map(|_| test.name.clone())));
-        }
-    };
-    std::thread::scope(|scope| (0..jobs.min(tests.len())).for_each(|_| drop(scope.spawn(run_some))));
-    let failed = failed.into_inner().unwrap_or_default();
-    anstream::println!("[rbuild] {} passed, {} failed", tests.len() - failed.len(), failed.len());
-    failed
-}
 
 /// Changes with the test's command, and with the programs, libraries and files that it names.
 fn signature(test: &Test, programs: &BTreeMap<PathBuf, &Program>) -> String {
@@ -199,10 +47,30 @@ pub fn run(work: &mut Work, filter: Option<&str>, only_affected: bool) -> Result
     } else {
         Vec::new()
     };
-    let built = work.build(targets)?;
-    if built.code != 0 || work.options.dry_run {
-        return Ok(built);
+    let mut json = work.options.json.then(|| work.json());
+    let mut summary = match &mut json {
+        Some(json) => work.build_shown_on(targets, json)?,
+        None => work.build(targets)?,
+    };
+    if summary.code == 0 && !work.options.dry_run {
+        let mut report = |name: &str, passed| json.iter_mut().for_each(|json| json.test(name.into(), passed));
+        summary.code = run_built(work, &runner, filter, only_affected, &mut report)?;
     }
+    json.iter_mut().for_each(|json| json.summarise(&summary));
+    Ok(summary)
+}
+
+/// Gives the exit code.
+fn run_built(
+    work: &mut Work,
+    runner: &Runner,
+    filter: Option<&str>,
+    only_affected: bool,
+    report: &mut dyn FnMut(&str, bool),
+) -> Result<i32> {
+    let (output, error) = (std::io::stdout(), std::io::stderr());
+    let mut log =
+        File::from(if work.options.json { error.as_fd() } else { output.as_fd() }.try_clone_to_owned()?);
     let programs = super::run::programs(work)?.unwrap_or_default();
     let tests = runner.tests(&programs, &work.project.directory)?;
     let programs = programs
@@ -218,23 +86,23 @@ pub fn run(work: &mut Work, filter: Option<&str>, only_affected: bool) -> Result
         fs::read(PASSED).ok().and_then(|text| serde_json::from_slice(&text).ok()).unwrap_or_default();
     chosen.retain(|test| !only_affected || passed.get(&test.name) != Some(&signature(test, &programs)));
     if chosen.is_empty() {
-        anstream::println!(
+        let _ = writeln!(
+            log,
             "[rbuild] {}",
             if tests.is_empty() { "this project has no tests" } else { "no test is affected" }
         );
-        return Ok(built);
+        return Ok(0);
     }
     let jobs = work.options.jobs.filter(|&jobs| jobs > 0).unwrap_or_else(crate::jobserver::default_jobs);
-    let (names, succeeded) = runner.run(&chosen, chosen.len() == tests.len(), jobs)?;
+    let (names, succeeded) = runner.run(&chosen, chosen.len() == tests.len(), jobs, &log)?;
     for test in chosen {
-        match names.contains(&test.name) {
+        let has_passed = names.contains(&test.name);
+        report(&test.name, has_passed);
+        match has_passed {
             true => passed.insert(test.name.clone(), signature(test, &programs)),
             false => passed.remove(&test.name),
         };
     }
     let _ = fs::write(PASSED, serde_json::to_vec(&passed)?);
-    Ok(Summary {
-        code: if crate::exchange::was_interrupted() { Summary::INTERRUPTED } else { i32::from(!succeeded) },
-        ..built
-    })
+    Ok(if crate::exchange::was_interrupted() { Summary::INTERRUPTED } else { i32::from(!succeeded) })
 }

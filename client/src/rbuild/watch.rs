@@ -38,7 +38,6 @@ fn announce(work: &Work, line: &str) {
 
 pub fn watch(work: &mut Work, repeated: &Repeated) -> Result<Summary> {
     ensure!(work.caller.wants_daemon, "watching is the daemon's job; leave out --no-daemon");
-    work.keeps_output_clear = matches!(repeated, Repeated::Run(_));
     let mut running = None;
     loop {
         announce(work, "build started");

@@ -74,17 +74,15 @@ impl<'a> Work<'a> {
 
     /// For a command whose answer is for the user.
     pub fn tell(&mut self, command: Command) -> Result<Summary> {
-        match self.options.json {
-            true => self.exchange_as_json(command, None),
-            false => Ok(self.ask(command)?.0),
+        if !self.options.json {
+            return Ok(self.ask(command)?.0);
         }
+        let (request, mut json) = (self.request(command)?, self.json());
+        exchange::run(&self.caller, &request, &mut json, None).inspect(|summary| json.summarise(summary))
     }
 
-    fn exchange_as_json(&mut self, command: Command, jobserver: Option<Jobserver>) -> Result<Summary> {
-        let (request, mut display) =
-            (self.request(command)?, Json::new(self.user(), self.keeps_output_clear));
-        exchange::run(&self.caller, &request, &mut display, jobserver)
-            .inspect(|summary| display.summarise(summary))
+    pub fn json(&self) -> Json {
+        Json::new(self.user(), self.keeps_output_clear)
     }
 
     pub fn build_options(&self, targets: Vec<BString>) -> (BuildOptions, Option<Jobserver>) {
@@ -106,13 +104,23 @@ impl<'a> Work<'a> {
     }
 
     pub fn build(&mut self, targets: Vec<BString>) -> Result<Summary> {
-        let (build, jobserver) = self.build_options(targets);
         if self.options.json {
-            return self.exchange_as_json(Command::Build(build), jobserver);
+            let mut json = self.json();
+            return self.build_shown_on(targets, &mut json).inspect(|summary| json.summarise(summary));
         }
-        let (request, options) = (self.request(Command::Build(build))?, self.options);
-        let mut display = Lines::new(options.verbose, self.user(), self.keeps_output_clear);
-        exchange::run(&self.caller, &request, &mut display, jobserver)
-            .inspect(|summary| display.summarise(summary, options.dry_run))
+        let mut lines = Lines::new(self.options.verbose, self.user(), self.keeps_output_clear);
+        self.build_shown_on(targets, &mut lines)
+            .inspect(|summary| lines.summarise(summary, self.options.dry_run))
+    }
+
+    /// Leaves the summary to the caller.
+    pub fn build_shown_on(&mut self, targets: Vec<BString>, display: &mut dyn Display) -> Result<Summary> {
+        let (build, jobserver) = self.build_options(targets);
+        let request = self.request(Command::Build(build))?;
+        let summary = exchange::run(&self.caller, &request, display, jobserver);
+        if !self.options.dry_run {
+            self.project.offer_compile_commands();
+        }
+        summary
     }
 }

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use bstr::BString;
-use rbuild_protocol::Context;
+use rbuild_protocol::{AsPath, Context};
 
+use crate::graph::paths::canonical;
 use crate::graph::{ActionId, FileMap};
 use crate::project::Project;
 use crate::query::{self, Shape};
@@ -39,9 +40,18 @@ pub fn list(project: &mut Project, context: &Context, names: &[BString]) -> Resu
     let mut sections = [const { String::new() }; 4];
     for id in affected {
         let Some(task) = project.prepare(id) else { continue };
-        let output = project.show(id.0);
+        let show = |file| {
+            let path = project.db.absolute(file);
+            let path = canonical(path.as_os_str().as_encoded_bytes());
+            path.as_path()
+                .strip_prefix(context.started_in.as_path())
+                .unwrap_or(path.as_path())
+                .display()
+                .to_string()
+        };
+        let output = show(id.0);
         let _ = match query::shape(&project.db, task) {
-            Shape::Unit(unit) => writeln!(sections[0], "unit\t{}\t{output}", project.show(unit.source)),
+            Shape::Unit(unit) => writeln!(sections[0], "unit\t{}\t{output}", show(unit.source)),
             Shape::Link(_) if !crate::cc::link::is_shared_library(output.as_bytes()) => {
                 writeln!(sections[2], "program\t{output}")
             }

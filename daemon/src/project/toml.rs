@@ -137,13 +137,11 @@ impl Project {
             serde_json::json!({"directory": text(&db.root), "file": text(&file), "output": text(object), "arguments": arguments}).to_string()
         });
         let database = format!("[\n{}\n]\n", entries.collect::<Vec<_>>().join(",\n"));
-        // Editors look in `build` by themselves.
-        for path in [db.locate(DATABASE.as_bytes()), folder.as_path().join("build").join(DATABASE)] {
-            if std::fs::read(&path).ok().as_deref() != Some(database.as_bytes()) {
-                self.owner
-                    .replace(&path, database.as_bytes())
-                    .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-            }
+        let path = db.locate(DATABASE.as_bytes());
+        if std::fs::read(&path).ok().as_deref() != Some(database.as_bytes()) {
+            self.owner
+                .replace(&path, database.as_bytes())
+                .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         }
         let own = db.id(DATABASE.as_bytes());
         db.mark_output(own);

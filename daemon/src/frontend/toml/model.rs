@@ -22,6 +22,7 @@ impl Mistake {
     pub fn unknown<'a>(what: &str, name: &Word, known: impl Iterator<Item = &'a str> + Clone) -> Self {
         let hint = match nearest(name.get_ref(), known.clone()) {
             Some(near) => format!("did you mean `{near}`?"),
+            None if known.clone().next().is_none() => "none is declared".into(),
             None => format!("the choices are: {}", known.collect::<Vec<_>>().join(", ")),
         };
         Self::at(name, format!("unknown {what} `{}`; {hint}", name.get_ref()))
