@@ -2,11 +2,11 @@
 //! `TEST_FUZZ_ROUNDS` makes the run longer.
 
 use fastrand::Rng;
+use rbuild_daemon::cc::demangle::Name;
 use rbuild_daemon::cc::entities::{entities, unexpanded};
 use rbuild_daemon::cc::outline::{Index, Outline, Traits, explain};
 use rbuild_daemon::cc::preprocess::{Dialect, Preprocessor, Source, Storage, Unit};
 use rbuild_daemon::cc::search::SearchPath;
-use rbuild_daemon::cc::symbols::Name;
 use rbuild_daemon::cc::{command, lexer, preamble, scan, shell};
 use rbuild_daemon::digest::Digest;
 use rbuild_daemon::frontend::{depfile, ninja};

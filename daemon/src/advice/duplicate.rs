@@ -1,9 +1,10 @@
 //! Advice on a multiple definition.
 
 use super::{Failure, is_called, readable};
+use crate::cc::demangle::Name;
 use crate::cc::entities::Entity;
 use crate::cc::language::Language;
-use crate::cc::symbols::{Binding, Name};
+use crate::cc::symbols::Binding;
 
 impl Failure<'_> {
     pub(super) fn on_duplicate(&self, reported: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! Says why a link has failed, and what would mend it.
 
+mod complaints;
 mod duplicate;
 mod undefined;
 
@@ -7,9 +8,11 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 
+use self::complaints::complaints;
+use crate::cc::demangle::{Name, demangle};
 use crate::cc::entities::{Entity, entities, unexpanded};
 use crate::cc::preprocess::Lexed;
-use crate::cc::symbols::{Binding, Name, Symbol, complaints, demangle};
+use crate::cc::symbols::{Binding, Symbol};
 use crate::graph::FileId;
 use crate::project::{Part, Project};
 use crate::query::{self, Shape, Task};

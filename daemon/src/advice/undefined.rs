@@ -5,9 +5,10 @@ use std::cell::RefCell;
 use rustc_hash::FxHashSet;
 
 use super::{Failure, is_called, readable};
+use crate::cc::demangle::Name;
 use crate::cc::entities::{Entity, Sort};
 use crate::cc::link::is_shared_library;
-use crate::cc::symbols::{Binding, Name, Symbol};
+use crate::cc::symbols::{Binding, Symbol};
 use crate::graph::FileId;
 use crate::project::Part;
 use crate::query::Shape;

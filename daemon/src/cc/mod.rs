@@ -6,6 +6,7 @@ pub mod archiver;
 pub mod binary;
 pub mod command;
 pub mod compile;
+pub mod demangle;
 pub mod entities;
 pub mod flags;
 pub mod imprint;

@@ -105,7 +105,7 @@ fn symbols(object: &object::File, text: &mut String) {
                 _ if symbol.is_local() => "local",
                 _ => "defined",
             };
-            let (linkage, name) = crate::cc::symbols::demangle(name)
+            let (linkage, name) = crate::cc::demangle::demangle(name)
                 .map_or_else(|| ("C", name.to_owned()), |name| ("C++", name));
             Some((state, name, linkage, symbol.size()))
         });

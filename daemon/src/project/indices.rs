@@ -58,6 +58,7 @@ impl Project {
             Some((id, record.key, is_wanted.then(|| self.case(id, unit))??))
         };
         let cases: Vec<_> = std::iter::from_fn(|| wanted.pop()).filter_map(case).take(BATCH).collect();
+        self.services().sources.make_room_for(wanted.len());
         self.indices.wanted = Some(wanted);
         if cases.is_empty() {
             return;

@@ -27,7 +27,7 @@ pub fn digest(db: &dyn Db, file: File) -> Digest {
 }
 
 /// Most are of sources, and are not asked for again until those change.
-#[salsa::tracked(lru = 8192)]
+#[salsa::tracked(lru = 4096)]
 pub fn scan(db: &dyn Db, file: File) -> Arc<Scan> {
     let (this, digest) = (db.this(), digest(db, file));
     // The file may be written between the two reads, and its next stamp must then undo this answer.

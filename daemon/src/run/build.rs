@@ -227,6 +227,8 @@ impl Build {
         self.parked
             .extract_if(.., |action| !claims.contains_key(action))
             .for_each(|action| self.plan.requeue(action));
+        // A cold build begins with a flight for every unit.
+        self.flights.shrink_to(2 * self.flights.len());
         let deadline = Instant::now() + DECIDING_TIME;
         while !self.has_given_up()
             && Instant::now() < deadline

@@ -79,6 +79,13 @@ impl Sources {
         self.scans.lock().get(&digest).cloned()
     }
 
+    /// What only one unit has read would be swept unused if this many more are to be replayed.
+    pub fn make_room_for(&self, units: usize) {
+        if units > ADDITIONS_BEFORE_A_SWEEP {
+            self.lexed.lock().table.retain(|_, (_, is_shared)| *is_shared);
+        }
+    }
+
     pub fn remember_scan(&self, digest: Digest, scan: Arc<Scan>) {
         self.scans.lock().insert(digest, scan);
     }

@@ -7,7 +7,8 @@ use object::{Object, ObjectSection, ReadCache};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shorten;
-use crate::cc::symbols::{Binding, Name, demangle};
+use crate::cc::demangle::{Name, demangle};
+use crate::cc::symbols::Binding;
 use crate::graph::{ActionId, FileId};
 use crate::project::Project;
 use crate::query::{self, Shape, Task};
