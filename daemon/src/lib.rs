@@ -3,9 +3,13 @@
 
 pub mod digest;
 
+pub mod hash;
+
 pub mod graph;
 
 pub mod files;
+
+pub mod source;
 
 pub mod cc;
 
@@ -15,7 +19,9 @@ pub mod store;
 
 mod remote;
 
-mod services;
+pub mod services;
+
+pub mod reuse;
 
 mod query;
 

@@ -80,6 +80,24 @@ fn code_that_computes_with_a_path_is_not_shared() {
     assert!(in_second_checkout("g++", "", builtin).contains("was compiled"));
     let pretty = "template <class T> constexpr int length(T) { return sizeof __PRETTY_FUNCTION__; }\nstatic struct {} unnamed;\nextern const int n = length(unnamed);";
     assert!(in_second_checkout("clang++", "-w -ffile-prefix-map=ROOT=.", pretty).contains("was compiled"));
+    let hash = "constexpr unsigned h(const char *s) { return *s ? *s + 31 * h(s + 1) : 0; }\n";
+    for (compiler, name) in [
+        ("clang++", "__extension__ __PRETTY_FUNCTION__"),
+        ("clang++-19 -std=c++20", "std::source_location::current().function_name()"),
+    ] {
+        let source = format!(
+            "#if __cplusplus > 201703\n#include <source_location>\n#endif\n{hash}\
+             template <class T> unsigned id(T) {{ constexpr unsigned v = h({name}); return v; }}\nunsigned f() {{ return id([] {{}}); }}"
+        );
+        assert!(
+            in_second_checkout(compiler, "-x c++ -O2 -ffile-prefix-map=ROOT=.", &source)
+                .contains("was compiled")
+        );
+    }
+    assert!(
+        in_second_checkout("clang++", "-x c++ -ffile-prefix-map=ROOT=.", "void f(int x) { assert(x); }")
+            .contains("another checkout or build directory, or")
+    );
 }
 
 fn second_checkout(first: &Sandbox) -> Sandbox {

@@ -26,7 +26,8 @@ fn cases(kind: Option<&str>) -> Vec<Case> {
 fn built(case: &Case) -> Units {
     let sandbox = Sandbox::default();
     case.files.iter().for_each(|(name, text)| sandbox.write(name, text));
-    let sources = case.files.keys().filter(|name| !name.ends_with(".h")).cloned().collect();
+    let sources =
+        case.files.keys().filter(|name| name.ends_with(".c") || name.ends_with(".cpp")).cloned().collect();
     let units = Units::new(sandbox, format!("{} {}", case.cc, case.flags), sources);
     units.build_and_compare(true, &case.id);
     units
@@ -54,11 +55,12 @@ fn each_header_edit_gives_the_plain_result_and_a_harmless_one_skips() {
 fn each_source_edit_that_fools_a_precompiled_header_gives_the_plain_result() {
     for mut case in cases(Some("preamble")) {
         // Without something heavy to precompile, no preamble would be tried.
-        for text in [case.files.get_mut("a.cpp"), case.edit.get_mut("a.cpp")].into_iter().flatten() {
+        let source = case.files.keys().find(|name| name.ends_with("a.cpp")).unwrap().clone();
+        for text in [case.files.get_mut(&source), case.edit.get_mut(&source)].into_iter().flatten() {
             text.insert_str(0, "#include <string>\n");
         }
         let units = built(&case);
-        units.sandbox.append("a.cpp", "int being_worked_on;\n");
+        units.sandbox.append(&source, "int being_worked_on;\n");
         units.build_and_compare(true, &case.id);
         units.sandbox.wait_until_idle();
         case.edit.iter().for_each(|(name, text)| units.sandbox.write(name, text));

@@ -91,6 +91,7 @@ pub struct Units {
 
 impl Units {
     pub fn new(sandbox: Sandbox, command: String, sources: Vec<String>) -> Self {
+        let command = rbuild_tests::programs::with_compiler_path(&command);
         let units: String = sources.iter().map(|source| format!("build {source}.o: cc {source}\n")).collect();
         sandbox.write("build.ninja", format!("rule cc\n  command = {command} -MD -MF $out.d -c $in -o $out\n  depfile = $out.d\n  deps = gcc\n{units}"));
         Self { sandbox, command, sources }

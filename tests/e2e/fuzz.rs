@@ -1,16 +1,21 @@
 //! Seeded mutations of valid input go through each decoder, which must neither panic nor hang.
 //! `TEST_FUZZ_ROUNDS` makes the run longer.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 use rbuild_daemon::cc::demangle::Name;
-use rbuild_daemon::cc::entities::{entities, unexpanded};
-use rbuild_daemon::cc::outline::{Index, Outline, Traits, explain};
-use rbuild_daemon::cc::preprocess::{Dialect, Preprocessor, Source, Storage, Unit};
-use rbuild_daemon::cc::search::SearchPath;
-use rbuild_daemon::cc::{command, lexer, preamble, scan, shell};
+use rbuild_daemon::cc::{command, shell};
 use rbuild_daemon::digest::Digest;
 use rbuild_daemon::frontend::{depfile, ninja};
 use rbuild_daemon::graph::{FileId, Paths};
+use rbuild_daemon::reuse::flags::Sensitivity;
+use rbuild_daemon::reuse::preamble::prefix;
+use rbuild_daemon::reuse::unused::Version;
+use rbuild_daemon::source::declarations::for_each_entity;
+use rbuild_daemon::source::dialect::Dialect;
+use rbuild_daemon::source::preprocess::{Files, Options, Preprocessor, Source, Storage, Unit};
+use rbuild_daemon::source::{lexer, scan};
 use rbuild_daemon::store::Store;
 use rbuild_daemon::store::journal::{Journal, Notebook, Notes};
 use rbuild_protocol::{Report, Request, codec, frame};
@@ -40,19 +45,40 @@ fn fuzz(seeds: &[&[u8]], words: &str, decode: impl Fn(&[u8], &[u8]) -> bool) -> 
     (0..scale("TEST_FUZZ_ROUNDS", 20_000)).filter(round).count()
 }
 
+fn no_options() -> Options {
+    Options {
+        search: Arc::default(),
+        command_line: Source::of_text(b""),
+        file_maps: Vec::new(),
+        shortens_system_headers: false,
+    }
+}
+
+struct Header(Arc<Source>);
+
+impl Files for Header {
+    fn open(&self, path: &[u8]) -> Option<Arc<Source>> {
+        (path == b"h.h").then(|| self.0.clone())
+    }
+
+    fn real_path(&self, _: &[u8]) -> Option<Arc<[u8]>> {
+        None
+    }
+}
+
 #[test]
-fn the_lexer_the_preprocessor_and_the_declaration_splitter() {
+fn the_lexer_the_preprocessor_and_the_declaration_parser() {
     let cases: Vec<serde_json::Value> = serde_json::from_str(include_str!("../edit-cases.json")).unwrap();
     let texts = cases
         .iter()
         .flat_map(|case| case["edit"].as_object().unwrap().values())
         .map(|text| text.as_str().unwrap().as_bytes());
     let words = "{ } ( ) [ ] [[ ]] ; , : :: = * < > \" ' \\\n \n /* */ // R\"( ## # ... \n#if~ \n#else\n \n#endif\n \n#define~A(x,...)~x##x~#x~__VA_OPT__(x)\n A( \
-        ~enum~ ~struct~ ~class~ public: ~typedef~ ~static~inline~ extern~\"C\" ~namespace~ __attribute__(( _Pragma(\"pack\") \n#include~\"h.h\"\n __LINE__ ??/";
-    let search = SearchPath { folders: Vec::new(), first_angled: 0, first_system: 0 };
+        ~template~ ~operator~ ~using~ -> ~enum~ ~struct~ ~class~ public: ~typedef~ ~static~inline~ extern~\"C\" ~namespace~ __attribute__(( _Pragma(\"pack\") \n#include~\"h.h\"\n __LINE__ ??/";
+    let options = no_options();
     let dialects = ["#define __STDC_VERSION__ 201710L\n", "#define __cplusplus 202002L\n"]
         .map(|text| Dialect::new(text.as_bytes(), Default::default()));
-    let (nothing, main) = (Source::of_text(b""), Source::of_text(b"#include \"h.h\"\nint used;\n"));
+    let main = Source::of_text(b"#include \"h.h\"\nint used;\n");
     let accepted = fuzz(&texts.collect::<Vec<_>>(), words, |seed, input| {
         let spliced = lexer::splice(input);
         let visible = |text: &[u8]| text.iter().filter(|byte| !b" \t\r\n\x0b\x0c".contains(byte)).count();
@@ -60,32 +86,30 @@ fn the_lexer_the_preprocessor_and_the_declaration_splitter() {
             lexer::Lexer::new(&spliced.text).map(|token| visible(token.text)).sum::<usize>(),
             visible(&spliced.text)
         );
-        let _ = (scan::scan(input).includes().count(), preamble::lead(input));
-        let (dialect, storage, sources) =
-            (&dialects[input.len() % 2], Storage::default(), [seed, input].map(Source::of_text));
-        let openers = sources.each_ref().map(|source| |path: &[u8]| (path == b"h.h").then(|| source.clone()));
-        let units = openers.each_ref().map(|open| Unit {
+        let _ = (scan::scan(input).includes().count(), prefix::leading_text(input));
+        let (dialect, storage, headers) = (
+            &dialects[input.len() % 2],
+            Storage::default(),
+            [seed, input].map(|text| Header(Source::of_text(text))),
+        );
+        let units = headers.each_ref().map(|files| Unit {
             dialect,
-            search: &search,
-            command_line: &nothing,
+            options: &options,
+            files,
             path: b"a.c",
             source: main.clone(),
-            open,
-            checksums_files: false,
         });
-        let outlines = units.each_ref().map(|unit| {
-            let mut preprocessor = Preprocessor::new(unit, &storage)?;
-            Outline::of(&mut preprocessor).map(|outline| (outline, preprocessor.findings))
-        });
-        let [Ok(old), Ok(new)] = &outlines else { return false };
-        let traits = Traits {
-            is_clang: true,
-            has_debug_info: input.len() % 3 == 0,
-            optimises: false,
-            checksums_files: false,
+        let sensitivity =
+            Sensitivity { is_clang: true, has_debug_info: input.len() % 3 == 0, ..Sensitivity::default() };
+        let [Ok(old), Ok(new)] =
+            units.map(|unit| Version::read(unit, &storage, sensitivity, &mut Vec::new()))
+        else {
+            return false;
         };
-        assert!(!explain((&old.0, &old.1), (&new.0, &new.1), traits).is_empty());
-        assert!(Index::of(&new.0, traits).stands_for(&Index::of(&new.0, traits)));
+        // A unit can always be its own canary.
+        let held = new.held_contexts();
+        assert!(new.needed_contexts().iter().all(|context| held.contains(context)));
+        let _ = old.explain_change(&new);
         true
     });
     assert!(accepted > 1000);
@@ -213,15 +237,18 @@ fn entities_and_the_names_of_symbols() {
         b"namespace a::b { template <class T> struct C : D<T> { public: C() : x{1} {} virtual ~C(); static int n; }; bool operator<(A, B) {} }",
         b"std::vector<int> a::(anonymous namespace)::B<int>::operator()[abi:cxx11](int) const",
     ];
+    let (dialect, options) =
+        (Dialect::new(b"#define __cplusplus 202002L\n", Default::default()), no_options());
     let accepted =
         fuzz(&seeds, "{ } ( ) [ ] ; , : :: = < > ~ operator ~class~ ~namespace~ \" \u{e9}", |_, input| {
             let (text, source) = (String::from_utf8_lossy(input), Source::of_text(input));
             let name = Name::parse(&text);
             let _ = (name.stem(), name.scope(), name.instance.clone().map(|range| &text[range]));
-            entities(&unexpanded(&source.lexed, b""))
-                .iter()
-                .fold(0, |hash, entity| hash | entity.overload() | 1)
-                != 0
+            let (files, storage, mut entities) = (Header(source.clone()), Storage::default(), 0);
+            let unit = Unit { dialect: &dialect, options: &options, files: &files, path: b"a.cc", source };
+            let _ = Preprocessor::new(unit, &storage)
+                .and_then(|mut unit| for_each_entity(&mut unit, |entity| entities |= entity.overload() | 1));
+            entities != 0
         });
     assert!(accepted > 1000);
 }

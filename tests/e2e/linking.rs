@@ -40,6 +40,44 @@ fn a_copy_relocation_makes_the_whole_library_count() {
     sandbox.assert_plain();
 }
 
+/// Builds a library and a program, edits the library, and compares the program with a plain link's.
+#[track_caller]
+fn relink(linker: &str, main: &str, library: &str, (old, new): (&str, &str)) {
+    let link = format!("{linker} m.o libl.so -o");
+    let manifest = format!(
+        "rule r\n  command = $c\nbuild l.o: r l.c\n  c = gcc -O1 -fPIC -c l.c -o l.o\nbuild m.o: r m.c\n  c = gcc -O1 -fcommon -c m.c -o m.o\n\
+         build libl.so: r l.o\n  c = gcc -shared l.o -o libl.so\nbuild app: r m.o libl.so\n  c = {link} app\n"
+    );
+    let sandbox = Sandbox::with(&[("build.ninja", &manifest), ("l.c", library), ("m.c", main)]);
+    sandbox.script("wrapper", "exec /usr/bin/gcc \"$@\"");
+    sandbox.build();
+    sandbox.replace("l.c", old, new);
+    sandbox.build();
+    sandbox.shell(&format!("{link} plain && cmp app plain"));
+}
+
+#[test]
+fn whatever_else_a_linker_takes_from_a_library_makes_it_link_again() {
+    let data = "int before = 1, d[4] __attribute__((aligned(16))), g(void); int g(void) { return 1; }\n";
+    let with_size = "int g(void) { return 1; } int h(int x) { return x; }\n";
+    let sizeless = "asm(\".text\\n.globl h\\nh: ret\"); int g(void); int main(void) { return g(); }\n";
+    for linker in ["gcc -fuse-ld=bfd", "gcc -fuse-ld=lld", "./wrapper"] {
+        for main in [
+            "char c; int d[4], g(void); int main(void) { return g() + d[0] + c; }",
+            "char c; extern int d[4]; int main(void) { return d[0] + c; }",
+        ] {
+            relink(linker, main, data, ("(16)", "(256)"));
+        }
+        relink(linker, sizeless, with_size, ("return x", "return x * x * 77"));
+        relink(
+            &format!("{linker} libl.so -Wl,--no-as-needed libl.so"),
+            sizeless,
+            with_size,
+            ("return x", "return x * x * 77"),
+        );
+    }
+}
+
 #[test]
 fn an_archive_is_written_without_a_process_and_as_ar_writes_it() {
     let sandbox = cmake_project();

@@ -178,3 +178,47 @@ fn an_optimisation_pragma_in_spdlogs_headers_changes_no_object() {
     }
     assert!(used_preamble(&units.sandbox, "use.cc"));
 }
+
+/// Sixteen units that begin alike, of which the first half start first.
+fn cold_build(command: &str, header: &str, bodies: [&str; 2]) -> Units {
+    let (sandbox, sources) =
+        (Sandbox::with(&[("h.h", header)]), Vec::from_iter((0..16).map(|unit| format!("u{unit}.cc"))));
+    for (unit, source) in sources.iter().enumerate() {
+        let padding = " ".repeat(300 * usize::from(unit < 8));
+        sandbox.write(
+            source,
+            format!("#include \"h.h\"\nint f{unit}(int x) {{ return {}; }}{padding}\n", bodies[unit / 8]),
+        );
+    }
+    let units = Units::new(sandbox, command.into(), sources);
+    units.build_and_compare(false, "cold");
+    units
+}
+
+#[test]
+fn a_shared_one_respells_no_file_for_a_unit_that_shows_its_name() {
+    let header = "#pragma once\n#include <string>\n#include <cassert>\ninline int check(int x) { assert(x); return x; }\n";
+    cold_build("g++ -O2", header, ["x", "check(x)"]);
+}
+
+#[test]
+fn a_shared_one_hides_no_unused_field() {
+    let header = "#pragma once\n#include <string>\nclass A { int spare; public: int f() { return 1; } };\n";
+    let units = cold_build("clang++ -O2 -Wall", header, ["A().f() + x"; 2]);
+    assert!(!units.sources.iter().any(|source| used_preamble(&units.sandbox, source)));
+}
+
+#[test]
+fn a_damaged_one_is_not_used() {
+    let units = units("g++", false);
+    units.sandbox.append("src/a.cc", "const char *text = TEXT;\n");
+    units.sandbox.append("src/base.h", "#define TEXT \"MARK_AAAA\"\n");
+    units.sandbox.build();
+    units.sandbox.rbuild(&["stop"]).exits(0);
+    edit(&units, "src/a.cc", "+ 0", "+ 1");
+    assert!(edit(&units, "src/a.cc", "+ 1", "+ 2"));
+    units.sandbox.wait_until_idle();
+    units.sandbox.shell("find ../cache -name '*.gch' | xargs sed -i s/MARK_AAAA/MARK_AACA/");
+    assert!(!edit(&units, "src/a.cc", "+ 2", "+ 3"));
+    units.sandbox.rbuild(&["why", "src/a.cc"]).says("has been damaged");
+}

@@ -1,132 +1,242 @@
-//! rbuild's own preprocessor gives the compiler's tokens on real code.
+//! rbuild's own preprocessor gives the compiler's tokens and file names, or gives up.
+//! `TEST_PACKAGES` names Debian's CMake projects, of which every unit is then compared.
 
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
 
-use rbuild_daemon::cc::lexer::{Kind, Lexer};
-use rbuild_daemon::cc::preprocess::{
-    Dialect, Preprocessor, Source, Storage, Unit, question_script, read_answers,
-};
-use rbuild_daemon::cc::search::SearchPath;
-use rbuild_daemon::files::Stamp;
-use rbuild_protocol::AsPath;
-use rbuild_tests::programs::check;
+use bstr::{BString, ByteSlice};
+use rbuild_daemon::source::lexer::Lexer;
+use rbuild_daemon::source::preprocess::{Output, Preprocessor};
+use rbuild_protocol::{AsPath, cores};
+use rbuild_tests::programs::{check, repository, with_compiler_path};
 use rbuild_tests::{Sandbox, debian};
 
-fn open(path: &[u8]) -> Option<Arc<Source>> {
-    let source = Arc::into_inner(Source::of_text(&std::fs::read(path.as_path()).ok()?))?;
-    Some(Arc::new(Source { identity: Stamp::of(path.as_path())?.identity(), ..source }))
+use crate::in_process::Host;
+
+/// For C and for C++.
+const COMPILERS: [[&str; 2]; 5] = [
+    ["gcc", "g++"],
+    ["clang", "clang++"],
+    ["gcc-14", "g++-14"],
+    ["clang-19", "clang++-19"],
+    ["gcc-16", "g++-16"],
+];
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    Same,
+    GaveUp(String),
+    /// The compiler cannot preprocess it either, as when a header has not been generated.
+    Failed,
+    Different(String),
 }
 
-/// Spaces inside strings, and line numbers, are left to the compiler by design.
-fn comparable(kind: Kind, text: &[u8]) -> String {
-    match kind {
-        Kind::String => String::from_utf8_lossy(text).replace([' ', '\\'], "").replace("./", ""),
-        _ => String::from_utf8_lossy(text).into_owned(),
-    }
+/// Each token, with its file and whether that is a system header.
+type Tokens = Vec<(BString, BString, bool)>;
+
+fn own_tokens(preprocessor: &mut Preprocessor) -> Result<Tokens, String> {
+    let mut tokens: Vec<Output> = Vec::new();
+    preprocessor.for_each(|token| tokens.push(token))?;
+    let findings = &preprocessor.findings;
+    let file = |inclusion: u32| {
+        if findings.has_line_directive { b"" } else { findings.inclusions[inclusion as usize].path }
+    };
+    Ok(tokens
+        .iter()
+        .map(|token| (token.text.into(), file(token.inclusion).into(), token.in_system_header))
+        .collect())
 }
 
-fn assert_same_tokens(compiler: &str, folders: &[&Path], file: &Path) {
-    let (sandbox, language) = (Sandbox::default(), if compiler.contains("++") { "c++" } else { "c" });
-    let run = |arguments: &[&str]| {
-        let mut words = compiler.split(' ');
-        let mut command = Command::new(words.next().unwrap());
-        command
-            .args(words)
-            .args(["-w", "-E", "-x", language])
-            .args(folders.iter().map(|folder| format!("-I{}", folder.display())))
-            .args(arguments);
-        command
-    };
-    let listing = String::from_utf8(run(&["-v", "/dev/null"]).output().unwrap().stderr).unwrap();
-    let listed = listing
-        .lines()
-        .skip_while(|line| !line.starts_with("#include <"))
-        .skip(1)
-        .map_while(|line| line.strip_prefix(' '));
-    let search = SearchPath {
-        folders: listed.map(Into::into).collect(),
-        first_angled: 0,
-        first_system: folders.len(),
-    };
-    let dialect = Dialect::new(check(&mut run(&["-dM", "/dev/null"])).as_bytes(), Default::default());
-    let (path, command_line) = (file.to_str().unwrap(), Source::of_text(b""));
-    let source = open(path.as_bytes()).unwrap();
-    let unit = Unit {
-        dialect: &dialect,
-        search: &search,
-        command_line: &command_line,
-        path: path.as_bytes(),
-        source,
-        open: &open,
-        checksums_files: false,
-    };
-    let ours = loop {
-        let storage = Storage::default();
-        let mut preprocessor = Preprocessor::new(&unit, &storage).unwrap();
-        let outputs: Result<Vec<_>, _> = std::iter::from_fn(|| preprocessor.output().transpose()).collect();
-        let questions = preprocessor.findings.questions;
-        if questions.is_empty() {
-            let outputs = outputs.unwrap().into_iter().filter(|output| !output.is_pragma);
-            break outputs.map(|output| comparable(output.token.kind, output.token.text)).collect::<Vec<_>>();
+/// Reads the output of `-E`. GCC marks each token from a system header's macro, so a file's own status is taken
+/// from the marker that enters it.
+fn compilers_tokens(text: &[u8]) -> Tokens {
+    let (mut tokens, mut file, mut directive) = (Tokens::new(), BString::default(), Vec::<&[u8]>::new());
+    let mut statuses = vec![false];
+    for token in Lexer::new(text) {
+        if token.starts_line && !directive.is_empty() {
+            if let [_, [b'0'..=b'9', ..], [b'"', name @ .., b'"'], flags @ ..] = &directive[..] {
+                file = name.replace("\\\\", "\\").into();
+                match flags.first() {
+                    Some(&b"1") => statuses.push(flags.contains(&&b"3"[..])),
+                    Some(&b"2") => drop(statuses.pop()),
+                    _ => {}
+                }
+            }
+            directive.clear();
         }
-        sandbox.write("questions", question_script(&questions));
-        let answers =
-            read_answers(check(&mut run(&["-P", sandbox.path("questions").to_str().unwrap()])).as_bytes());
-        dialect.answers.write().extend(questions.into_iter().zip(answers.unwrap()));
-    };
-    let text: String = check(&mut run(&["-P", path]))
-        .lines()
-        .filter(|line| !line.trim_start().starts_with("#pragma"))
-        .map(|line| format!("{line}\n"))
-        .collect();
-    let theirs: Vec<String> =
-        Lexer::new(text.as_bytes()).map(|token| comparable(token.kind, token.text)).collect();
-    let without_digits = |word: &str| word.replace(|letter: char| letter.is_ascii_digit(), "");
-    let is_line = |one: &str, other: &str| {
-        without_digits(one) == without_digits(other)
-            && std::fs::read_to_string(file).unwrap().contains("ASSERT")
-    };
-    let first = ours.iter().zip(&theirs).position(|(one, other)| one != other && !is_line(one, other));
-    let around = |tokens: &[String]| {
-        first.map(|first| tokens[first.saturating_sub(12)..tokens.len().min(first + 8)].join(" "))
-    };
-    assert_eq!((around(&ours), ours.len()), (around(&theirs), theirs.len()), "{compiler} {path}");
-}
-
-#[test]
-fn on_c_and_the_c_library() {
-    let top = debian::source("libuv1");
-    for compiler in ["gcc -D_GNU_SOURCE -O2", "clang -D_GNU_SOURCE -std=c11"] {
-        for file in ["src/unix/fs.c", "src/uv-common.c", "test/test-fs.c"] {
-            assert_same_tokens(compiler, &[&top.join("include"), &top.join("src")], &top.join(file));
+        if token.starts_directive() || !directive.is_empty() {
+            directive.push(token.text);
+        } else {
+            tokens.push((token.text.into(), file.clone(), statuses.last() == Some(&true)));
         }
     }
+    tokens
 }
 
-#[test]
-fn on_cxx_and_its_standard_library() {
-    let top = debian::source("googletest");
-    let folders = ["googletest/include", "googlemock/include", "googlemock"].map(|folder| top.join(folder));
-    for compiler in ["g++ -std=c++20", "clang++ -std=c++17"] {
-        assert_same_tokens(
-            compiler,
-            &folders.each_ref().map(|folder| &**folder),
-            &top.join("googlemock/test/gmock-function-mocker_test.cc"),
+fn compare(host: &Host, directory: &Path, script: &str) -> Outcome {
+    let Some(command) = host.command(directory, script) else { return Outcome::Failed };
+    let (compile, words) = (&command.compile, command.compile.setup.command());
+    let mut plain = Command::new(words[0].as_path());
+    plain.args(words[1..].iter().map(|word| word.as_path())).args(["-w", "-E"]).arg(compile.source.as_path());
+    let plain = plain.current_dir(directory).output().unwrap();
+    let mut has_uncertain_names = false;
+    let ours = host.preprocessing(&command, Default::default()).run(&compile.source, |preprocessor| {
+        own_tokens(preprocessor).inspect(|_| has_uncertain_names = preprocessor.includes.name_history() != 0)
+    });
+    let ours = match ours {
+        _ if !plain.status.success() => return Outcome::Failed,
+        Err(doubt) => return Outcome::GaveUp(doubt.rsplit('/').next().unwrap().to_owned()),
+        Ok(tokens) => tokens,
+    };
+    let theirs = compilers_tokens(&plain.stdout);
+    // A header can also make itself a system header, which no marker of entry shows.
+    let differs = |(one, other): (&(BString, BString, bool), &(BString, BString, bool))| {
+        one.0 != other.0 || one.1 != other.1 && !one.1.is_empty() && !has_uncertain_names || other.2 && !one.2
+    };
+    let first = ours.iter().zip(&theirs).position(differs).unwrap_or(ours.len().min(theirs.len()));
+    if first == ours.len().max(theirs.len()) {
+        return Outcome::Same;
+    }
+    let around = |tokens: &Tokens| {
+        let texts =
+            tokens[first.saturating_sub(10)..tokens.len().min(first + 5)].iter().map(|token| &token.0);
+        format!(
+            "{}\n    in {:?}",
+            bstr::join(" ", texts).as_bstr(),
+            tokens.get(first).map(|token| (&token.1, token.2))
+        )
+    };
+    Outcome::Different(format!("{script}\n  rbuild: {}\n  compiler: {}", around(&ours), around(&theirs)))
+}
+
+/// The directory and the command of each of the package's sources, with the compiler's name left out.
+fn units(package: &str) -> Vec<(PathBuf, bool, String)> {
+    let build = repository().join("target/sources/configured").join(package);
+    if !build.join("compile_commands.json").exists() {
+        let mut cmake = Command::new("cmake");
+        cmake.arg("-S").arg(debian::source(package)).arg("-B").arg(&build);
+        check(
+            cmake
+                .args(["-GNinja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"])
+                .args(debian::cmake_arguments(package)),
         );
     }
+    let entries: Vec<BTreeMap<String, String>> =
+        serde_json::from_slice(&std::fs::read(build.join("compile_commands.json")).unwrap()).unwrap();
+    let mut seen = BTreeSet::new();
+    let unit = |entry: &BTreeMap<String, String>| {
+        let (compiler, flags) = entry["command"].split_once(' ').unwrap();
+        (entry["directory"].clone().into(), compiler.ends_with("++"), flags.to_owned())
+    };
+    entries
+        .iter()
+        .filter(|entry| !entry["file"].ends_with(".S") && seen.insert(&entry["file"]))
+        .map(unit)
+        .collect()
 }
 
 #[test]
-fn on_the_corners_of_macro_expansion() {
-    let text = "#define x 3\n#define f(a) f(x * (a))\n#undef x\n#define x 2\n#define g f\n#define z z[0]\n#define h g(~\n#define m(a) a(w)\n\
-        #define w 0,1\n#define t(a) a\n#define r(x,y) x ## y\n#define e(f, ...) p(f, ## __VA_ARGS__)\n#define o(...) <__VA_OPT__(a ## b,) __VA_ARGS__>\n\
-        f(y+1) + f(f(z)) % t(t(g)(0) + t)(1); g(x+(3,4)-w) | h 5) & m\n(f)^m(m); r(2,3) r(4,) r(,5) r(,) e(1) e(1,) e(1,2,3) o() o(1)\n\
-        #if -1 > 0u && (1 ? 2 : 1 / 0) == 2 && defined x && !defined(y) && 1 << 4 == 0x10 && 'a' == 97\nyes __COUNTER__ __COUNTER__\n#else\nno\n#endif\n\
-        #pragma push_macro(\"x\")\n#undef x\nx\n#pragma pop_macro(\"x\")\nx\n";
-    let sandbox = Sandbox::with(&[("corners.c", text)]);
-    for compiler in ["gcc", "clang", "g++ -std=c++20"] {
-        assert_same_tokens(compiler, &[], &sandbox.path("corners.c"));
+fn on_real_units_under_each_compiler() {
+    let (host, chosen) = (Host::default(), std::env::var("TEST_PACKAGES"));
+    let packages = chosen.as_deref().unwrap_or("libuv1,leveldb,googletest").split(',');
+    let units =
+        packages.flat_map(|package| units(package).into_iter().step_by(if chosen.is_ok() { 1 } else { 3 }));
+    let work: Vec<_> = units.zip(COMPILERS.iter().cycle()).collect();
+    let outcomes = cores::share_out(&work, |((directory, is_cxx, flags), compilers)| {
+        (
+            compilers[0],
+            compare(
+                &host,
+                directory,
+                &with_compiler_path(&format!("{} {flags}", compilers[usize::from(*is_cxx)])),
+            ),
+        )
+    });
+    let mut counts = BTreeMap::<_, usize>::new();
+    outcomes.iter().for_each(|outcome| *counts.entry(outcome).or_default() += 1);
+    for ((compiler, outcome), count) in &counts {
+        match outcome {
+            Outcome::Different(text) => println!("{text}"),
+            outcome => println!("{count:5} {compiler} {outcome:?}"),
+        }
+    }
+    let count = |wanted: fn(&Outcome) -> bool| outcomes.iter().filter(|(_, outcome)| wanted(outcome)).count();
+    assert_eq!(count(|outcome| matches!(outcome, Outcome::Different(_))), 0);
+    assert!(count(|outcome| *outcome == Outcome::Same) * 10 >= outcomes.len() * 8);
+}
+
+const CORNERS: &str = r#"#define x 3
+#define f(a) f(x * (a))
+#undef x
+#define x 2
+#define g f
+#define z z[0]
+#define h g(~
+#define m(a) a(w)
+#define w 0,1
+#define t(a) a
+#define r(x,y) x ## y
+#define e(f, ...) p(f, ## __VA_ARGS__)
+#define lone(...) p(0, ## __VA_ARGS__)
+#define o(...) <__VA_OPT__(a ## b,) __VA_ARGS__>
+f(y+1) + f(f(z)) % t(t(g)(0) + t)(1); g(x+(3,4)-w) | h 5) & m
+(f)^m(m); r(2,3) r(4,) r(,5) r(,) e(1) e(1,) e(1,2,3) o() o(1) lone()
+#if -1 > 0u && (1 ? 2 : 1 / 0) == 2 && defined x && !defined(y) && 1 << 4 == 0x10 && 'a' == 97 && '\377' < 0
+yes __COUNTER__ __COUNTER__
+#endif
+#if true
+has_true
+#endif
+#pragma push_macro("x")
+#undef x
+x
+#pragma pop_macro("x")
+x
+#define S_(...) #__VA_ARGS__
+#define S(...) S_(__VA_ARGS__)
+#define NOTHING
+#define TWO(a, b) [a b]a
+S(a NOTHING+ NOTHING b "\n" 'c') S(TWO(,1) TWO( 2 ,)) S(x.x (x)) S( r(a, b) r(,)c )
+#define L(a) __LINE__ a
+#define M L
+L(
+  __LINE__
+  L(
+    1)
+) M(
+__LINE__
+)
+#include "sub/../n.h"
+#include <dot.h>
+__FILE__ __BASE_FILE__ __INCLUDE_LEVEL__
+#line 70 "other.y"
+__LINE__ __FILE__
+"#;
+
+#[test]
+fn on_the_corners_of_macros_and_of_names() {
+    let name = "__FILE__ __INCLUDE_LEVEL__\n";
+    let (sandbox, host) =
+        (Sandbox::with(&[("corners.c", CORNERS), ("n.h", name), ("sub/dot.h", name)]), Host::default());
+    sandbox.write("names.c", "#include \"n.h\"\n#include <dot.h>\n#include <beside.h>\n");
+    sandbox.write("sub/beside.h", "#include \"deeper/d.h\"\n");
+    sandbox.write("sub/deeper/d.h", name);
+    let flags =
+        ["-std=gnu11 -Isub", "-std=c2x -Isub/ -ffile-prefix-map=sub=/x", "-x c++ -std=c++20 -isystem sub"];
+    for [compiler, _] in COMPILERS {
+        for (flags, source) in
+            flags.iter().flat_map(|flags| ["corners.c", "names.c"].map(|source| (flags, source)))
+        {
+            let script = with_compiler_path(&format!("{compiler} {flags} -c {source} -o x.o"));
+            assert_eq!(compare(&host, &sandbox.path(""), &script), Outcome::Same, "{script}");
+        }
+        let script = with_compiler_path(&format!("{compiler} -I./sub/. -c ./names.c -o x.o"));
+        let outcome = compare(&host, &sandbox.path(""), &script);
+        assert!(
+            outcome == Outcome::Same
+                || compiler.starts_with("clang") && matches!(outcome, Outcome::GaveUp(_)),
+            "{outcome:?}"
+        );
     }
 }

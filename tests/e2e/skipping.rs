@@ -200,3 +200,120 @@ fn verify_finds_a_wrong_output_and_leaves_the_outputs_in_place() {
     sandbox.rbuild(&["verify"]).exits(1).says("app differs");
     assert!(sandbox.read("build/app").ends_with("junk\n"));
 }
+
+#[test]
+fn a_prototype_over_the_standard_library_needs_one_canary_whatever_else_the_units_include() {
+    let others =
+        ["vector", "map", "cstdint", "memory", "iosfwd", "cstring", "utility", "array", "cstdlib", "set"];
+    for command in ["g++ -std=c++17 -O2 -Wall", "clang++ -Wall"] {
+        let header = "#pragma once\n#include <string>\nnamespace n {\nstruct S {\n  void Clear();\n  int size;\n};\n}\n";
+        let (sandbox, sources) =
+            (Sandbox::with(&[("h.h", header)]), Vec::from_iter((0..20).map(|unit| format!("u{unit}.cc"))));
+        for (unit, source) in sources.iter().enumerate() {
+            let includes = [format!("#include <{}>\n", others[unit % 10]), "#include \"h.h\"\n".into()];
+            sandbox
+                .write(source, format!("{}{}int u{unit};\n", includes[unit / 10], includes[1 - unit / 10]));
+        }
+        let units = Units::new(sandbox, command.into(), sources);
+        units.sandbox.build();
+        for (old, new) in [
+            ("struct S", "bool Replace(const std::string&);\nstruct S"),
+            ("  int size;", "  int size;\n  std::string Name(std::size_t) const;"),
+        ] {
+            units.sandbox.replace("h.h", old, new);
+            let counts = units.sandbox.build();
+            assert!(
+                (1..=2).contains(&counts.compiled) && counts.compiled + counts.unaffected == 20,
+                "{command}: {counts:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_error_that_only_unused_code_in_another_header_has_fails_the_build_and_a_clean_one() {
+    let sandbox = Sandbox::with(&[
+        ("conn.h", "#pragma once\ntypedef struct conn conn_t;\nstruct conn { int fd; };\n"),
+        ("util.h", "#include \"conn.h\"\nstatic inline int conn_fd(conn_t *c) { return c->fd; }\n"),
+        ("a.c", "#include \"conn.h\"\nint w;\n"),
+        ("b.c", "#include \"util.h\"\nint v;\n"),
+        ("conn.c", "#include \"conn.h\"\nint size(void) { return sizeof(conn_t); }\n"),
+    ]);
+    let units = Units::new(sandbox, "gcc -O2 -Wall".into(), ["a.c", "b.c", "conn.c"].map(Into::into).into());
+    units.sandbox.build();
+    units.sandbox.replace("conn.h", "int fd", "int sock");
+    units.sandbox.rbuild(&["conn.c.o", "a.c.o"]).exits(0);
+    units.sandbox.rbuild(&[]).exits(1).says("no member named");
+    units.sandbox.rbuild(&["stop"]).exits(0);
+    units.sandbox.shell("rm -r .rbuild *.o");
+    units.sandbox.rbuild(&[]).exits(1).says("no member named");
+}
+
+#[test]
+fn a_depfile_that_stays_has_its_headers_in_the_plain_order() {
+    let sandbox = Sandbox::with(&[
+        ("x.h", "int x(void);\n"),
+        ("y.h", "int y(void);\n"),
+        ("h.h", "#include \"x.h\"\n#include \"y.h\"\n"),
+    ]);
+    let compile = |launcher: &str| {
+        sandbox.shell(&format!("for u in a b; do {launcher} gcc -O2 -MD -c $u.c -o $u.o; done; cat a.d b.d"))
+    };
+    ["a", "b"]
+        .iter()
+        .for_each(|unit| sandbox.write(format!("{unit}.c"), format!("#include \"h.h\"\nint {unit};\n")));
+    let launcher = format!("{} cc", rbuild_tests::programs::own("rbuild").display());
+    compile(&launcher);
+    sandbox.write("h.h", "#include \"y.h\"\n#include \"x.h\"\n");
+    assert_eq!(compile(&launcher), compile(""));
+}
+
+/// In megabytes.
+fn peak_memory(sandbox: &Sandbox) -> u64 {
+    sandbox.wait_until_idle();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", sandbox.status()["pid"])).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
+}
+
+#[test]
+fn a_huge_header_is_just_compiled_and_costs_little_memory() {
+    for (rows, reason) in [
+        (250_000, "over 4 MiB"),
+        (90_000, "500,000 tokens"),
+        (29_000, "more than 200000 tokens"),
+        (12_000, "`blob`"),
+    ] {
+        let blob = format!(
+            "static const unsigned char blob[] = {{\n{}}};\n",
+            "0x12,0x34,0x56,0x78,0x9a,0xbc,0xde,0xf0,\n".repeat(rows)
+        );
+        let sandbox = Sandbox::with(&[
+            ("blob.h", &blob),
+            ("m.c", "#include \"blob.h\"\nint main(void) { return blob[7]; }\n"),
+            ("n.c", ""),
+        ]);
+        let units = Units::new(sandbox, "gcc".into(), vec!["m.c".into(), "n.c".into()]);
+        units.sandbox.build();
+        units.sandbox.replace("blob.h", "0xf0", "0xf1");
+        assert_eq!(units.sandbox.build().compiled, 1);
+        units.sandbox.rbuild(&["why", "m.c"]).says(reason);
+        let peak = peak_memory(&units.sandbox);
+        assert!(peak < 150, "{rows} rows: {peak} MB");
+    }
+}
+
+#[test]
+fn a_header_with_very_many_includes_costs_little_memory() {
+    let sandbox = Sandbox::with(&[("m.c", "#include \"h.h\"\nint main(void) { return 0; }\n")]);
+    (0..10_000).for_each(|number| {
+        sandbox.write(format!("d{number}.h"), format!("#pragma once\nint w{number:05}(void);\n"))
+    });
+    sandbox.write("h.h", (0..10_000).map(|number| format!("#include \"d{number}.h\"\n")).collect::<String>());
+    let units = Units::new(sandbox, "gcc".into(), vec!["m.c".into()]);
+    units.sandbox.build();
+    units.sandbox.append("h.h", "int added = 1;\n");
+    assert_eq!(units.sandbox.build().compiled, 1);
+    let peak = peak_memory(&units.sandbox);
+    assert!(peak < 150, "{peak} MB");
+}

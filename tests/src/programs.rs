@@ -50,6 +50,13 @@ pub fn recent(name: &str) -> PathBuf {
     path
 }
 
+/// A command line, with the path in place of the name of a GCC that Debian lacks.
+pub fn with_compiler_path(command: &str) -> String {
+    let (name, flags) = command.split_once(' ').unwrap_or((command, ""));
+    let is_recent = name.starts_with("gcc-") || name.starts_with("g++-");
+    if is_recent { format!("{} {flags}", recent(name).display()) } else { command.to_owned() }
+}
+
 /// Panics unless the command succeeds, and gives its standard output.
 pub fn check(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));

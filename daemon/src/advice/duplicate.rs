@@ -2,9 +2,9 @@
 
 use super::{Failure, is_called, readable};
 use crate::cc::demangle::Name;
-use crate::cc::entities::Entity;
 use crate::cc::language::Language;
 use crate::cc::symbols::Binding;
+use crate::source::declarations::Entity;
 
 impl Failure<'_> {
     pub(super) fn on_duplicate(&self, reported: &str) -> Option<String> {

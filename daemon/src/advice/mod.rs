@@ -4,18 +4,15 @@ mod complaints;
 mod duplicate;
 mod undefined;
 
-use std::sync::Arc;
-
 use bstr::ByteSlice;
 
 use self::complaints::complaints;
 use crate::cc::demangle::{Name, demangle};
-use crate::cc::entities::{Entity, entities, unexpanded};
-use crate::cc::preprocess::Lexed;
 use crate::cc::symbols::{Binding, Symbol};
 use crate::graph::FileId;
 use crate::project::{Part, Project};
 use crate::query::{self, Shape, Task};
+use crate::source::declarations::{Entity, for_each_entity};
 
 /// A missing library gives hundreds, and the first few say it all.
 const MOST_NAMES: usize = 8;
@@ -99,14 +96,26 @@ impl<'a> Failure<'a> {
         stem: &str,
         pick: impl Fn(&Entity, String) -> Option<T>,
     ) -> Option<T> {
-        files.iter().find_map(|&file| {
-            let text =
-                std::fs::read(self.project.db.absolute(file)).ok().filter(|text| text.contains_str(stem))?;
-            let (lexed, path): (_, Arc<[u8]>) = (Lexed::new(&text), self.project.db.paths.get(file));
-            let words = unexpanded(&lexed, &path);
-            entities(&words)
-                .iter()
-                .find_map(|entity| pick(entity, format!("{}:{}", path.as_bstr(), entity.place.line)))
+        let db = &self.project.db;
+        let spells_stem =
+            |&&file: &&FileId| std::fs::read(db.absolute(file)).is_ok_and(|text| text.contains_str(stem));
+        files.iter().filter(spells_stem).find_map(|&file| {
+            let objects =
+                self.parts.iter().filter_map(|part| part.object).chain(self.objects.iter().copied());
+            let reads_file = |&object: &FileId| self.project.own_files(object).contains(&file);
+            let mut units = objects.filter_map(|object| Some((object, self.project.unit_of(object)?)));
+            let (_, unit) = units.find(|(object, unit)| unit.source == file || reads_file(object))?;
+            let picked = self.project.preprocessing(unit).run(&db.paths.get(unit.source), |preprocessor| {
+                let mut picked = None;
+                // What came before a construct that the preprocessor gives up on is still good for advice.
+                let _ = for_each_entity(preprocessor, |entity| {
+                    if picked.is_none() && db.id(entity.file) == file {
+                        picked = pick(entity, format!("{}:{}", self.project.show(file), entity.line));
+                    }
+                });
+                Ok(picked)
+            });
+            picked.ok()?
         })
     }
 

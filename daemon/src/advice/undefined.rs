@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 
 use super::{Failure, is_called, readable};
 use crate::cc::demangle::Name;
-use crate::cc::entities::{Entity, Sort};
 use crate::cc::link::is_shared_library;
 use crate::cc::symbols::{Binding, Symbol};
 use crate::graph::FileId;
 use crate::project::Part;
 use crate::query::Shape;
+use crate::source::declarations::{Entity, Sort, Specifiers};
 
 struct Reference<'a> {
     user: &'a Part<'a>,
@@ -200,9 +200,9 @@ impl Failure<'_> {
         self.search(&headers.collect::<Vec<_>>(), reference.name.stem(), |entity, _| {
             let is_either = entity.sort != Sort::Class
                 && [&reference.name, &other.name].iter().any(|name| name.path == entity.path);
-            declared.borrow_mut().extend(
-                (is_either && entity.whole.is_none()).then(|| (entity.path.clone(), entity.overload())),
-            );
+            declared
+                .borrow_mut()
+                .extend((is_either && !entity.has_body()).then(|| (entity.path.clone(), entity.overload())));
             None::<()>
         });
         declared.into_inner().len() > 1
@@ -214,14 +214,14 @@ impl Failure<'_> {
             self.objects.iter().filter_map(|&object| Some(self.project.unit_of(object)?.source)).collect();
         self.search(&sources, reference.name.stem(), |entity, place| match () {
             _ if !entity.is_definition() || !is_called(entity, &reference.name) || entity.is_in_class => None,
-            _ if entity.has("template") && reference.name.is_template => Some(format!(
+            _ if entity.has(Specifiers::TEMPLATE) && reference.name.is_template => Some(format!(
                 "is a template that is defined in {place} and is not instantiated there for these arguments: move its definition to the header, or instantiate it explicitly"
             )),
-            _ if entity.has("static") || entity.is_in_unnamed_namespace => Some(hidden_by_static(&place)),
-            _ if entity.sort == Sort::Variable && !entity.has("extern") && (entity.has("const") || entity.has("constexpr")) => {
+            _ if entity.has(Specifiers::STATIC) || entity.is_in_unnamed_namespace => Some(hidden_by_static(&place)),
+            _ if entity.sort == Sort::Variable && !entity.has(Specifiers::EXTERN) && entity.has(Specifiers::CONST | Specifiers::CONSTEXPR) => {
                 Some(format!("is defined `const` in {place}, which keeps it to that unit in C++: add `extern`, or include its declaration there"))
             }
-            _ if entity.has("inline") => Some(format!("is defined `inline` in {place}, so no other unit gets it: remove `inline`, or move it to the header")),
+            _ if entity.has(Specifiers::INLINE) => Some(format!("is defined `inline` in {place}, so no other unit gets it: remove `inline`, or move it to the header")),
             _ => None,
         })
     }
@@ -242,9 +242,9 @@ impl Failure<'_> {
         if name.is_table {
             return self.search(&reference.files, name.stem(), |entity, place| {
                 let is_of_class = entity.path.split_last().is_some_and(|(_, class)| !class.is_empty() && name.path.ends_with(class));
-                let is_bare = entity.whole.is_none() && entity.signature.iter().rev().nth(1).is_none_or(|word| word.text != b"=");
+                let is_bare = !entity.has_body() && !entity.has(Specifiers::NO_BODY);
                 let member = entity.path.join("::");
-                (is_of_class && entity.is_virtual() && is_bare).then(|| {
+                (is_of_class && entity.has(Specifiers::VIRTUAL) && is_bare).then(|| {
                     format!("comes with the class's first virtual member, `{member}`, which is declared in {place} and never defined: define it")
                 })
             });
@@ -257,9 +257,9 @@ impl Failure<'_> {
         };
         self.declaration(reference, |entity, place| {
             let advice = match entity.sort {
-                _ if entity.whole.is_some() => return None,
+                _ if entity.has_body() => return None,
                 Sort::Variable if entity.is_in_class => format!("is a static member that is declared in {place} and never defined: define it in one source file, or make it `inline`"),
-                _ if entity.is_virtual() => format!("is a virtual member that is declared in {place} and never defined: define it"),
+                _ if entity.has(Specifiers::VIRTUAL) => format!("is a virtual member that is declared in {place} and never defined: define it"),
                 _ => format!("is declared in {place}, and no object of this project defines it: define it, or add the source or library that does to the target"),
             };
             Some(advice + &caveat)

@@ -34,8 +34,8 @@ fn copy_relocation(file: &ElfFile64<Endianness>) -> Option<elf::RelocationType> 
     }
 }
 
-/// All that linking against a shared library depends on, short of copying its data: its names, what it
-/// needs, and its symbols in their order.
+/// All that linking against a shared library depends on, unless the output defines one of its symbols too:
+/// its names, what it needs, and its symbols in their order.
 pub fn interface(library: &[u8]) -> Option<Digest> {
     let file = ElfFile64::<Endianness>::parse(library).ok()?;
     let (endian, header, sections) = (file.endian(), file.elf_header(), file.elf_section_table());
@@ -74,10 +74,15 @@ pub fn interface(library: &[u8]) -> Option<Digest> {
         }
         if symbol.is_absolute(endian) {
             key.number(symbol.st_value(endian));
-        } else if !symbol.is_undefined(endian) && symbol.st_type() != elf::STT_FUNC {
+        } else if !symbol.is_undefined(endian) {
             let section = sections.section(symbols.symbol_section(endian, symbol, index).ok()??).ok()?;
-            key.number(symbol.st_size(endian)).bytes(sections.section_name(endian, section).ok()?);
+            key.bytes(sections.section_name(endian, section).ok()?);
             key.number(*aliases.entry(symbol.st_value(endian)).or_insert(index.0) as u64);
+            if symbol.st_type() == elf::STT_FUNC {
+                key.number(u64::from(symbol.st_size(endian) == 0));
+            } else {
+                key.number(symbol.st_size(endian)).number(section.sh_addralign(endian));
+            }
         }
     }
     Some(key.finish())
@@ -110,8 +115,10 @@ pub fn comparable(object: &[u8], ignores_debug_info: bool) -> Digest {
     key.finish()
 }
 
-/// The symbols whose data a program has copied from shared libraries.
-pub fn copied_symbols(program: &[u8]) -> FxHashSet<&[u8]> {
+/// The symbols of a link's output into which the linker may have put a library's size, alignment or data:
+/// those that it has copied, and those that the output defines in its own right. Weak definitions are left out,
+/// since every C++ program shares some with its libraries, and a compiler gives each its own size.
+pub fn merged_symbols(program: &[u8]) -> FxHashSet<&[u8]> {
     let Ok(file) = ElfFile64::<Endianness>::parse(program) else { return FxHashSet::default() };
     let (endian, symbols, copy) = (file.endian(), file.elf_dynamic_symbol_table(), copy_relocation(&file));
     let relocations = file
@@ -121,7 +128,20 @@ pub fn copied_symbols(program: &[u8]) -> FxHashSet<&[u8]> {
         .flat_map(|(list, _)| list);
     let copies = relocations.filter(|relocation| Some(relocation.r_type(endian, false)) == copy);
     let name = |index| symbols.symbol_name(endian, symbols.symbol(SymbolIndex(index as usize)).ok()?).ok();
-    copies.filter_map(|relocation| name(relocation.r_sym(endian, false))).collect()
+    let defined = [symbols, file.elf_symbol_table()].into_iter().flat_map(|table| {
+        let is_own = |symbol: &&elf::Sym64<Endianness>| {
+            !symbol.is_undefined(endian)
+                && !symbol.is_weak()
+                && symbol.st_bind() != elf::STB_GNU_UNIQUE
+                && !symbol.is_local()
+        };
+        table.iter().filter(is_own).filter_map(move |symbol| table.symbol_name(endian, symbol).ok())
+    });
+    let copied = copies.filter_map(|relocation| name(relocation.r_sym(endian, false)));
+    copied
+        .chain(defined)
+        .filter(|name| !matches!(*name, b"_end" | b"_edata" | b"__bss_start" | b"_init" | b"_fini"))
+        .collect()
 }
 
 pub fn defines_any(library: &[u8], names: &FxHashSet<&[u8]>) -> bool {

@@ -2,6 +2,8 @@
 
 use bstr::ByteSlice;
 
+use crate::source::words::{Words, sees_unused_text};
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Effect {
     /// Reads and writes no file of its own.
@@ -19,19 +21,6 @@ fn takes_value(flag: &[u8]) -> bool {
         --serialize-diagnostics -dumpbase -dumpdir -wrapper";
     static SET: Words = Words::new(FLAGS);
     SET.contains(flag)
-}
-
-/// A set that is written as one string and built when it is first used.
-pub struct Words(&'static str, std::sync::OnceLock<rustc_hash::FxHashSet<&'static [u8]>>);
-
-impl Words {
-    pub const fn new(words: &'static str) -> Self {
-        Self(words, std::sync::OnceLock::new())
-    }
-
-    pub fn contains(&self, word: &[u8]) -> bool {
-        self.1.get_or_init(|| self.0.split_ascii_whitespace().map(str::as_bytes).collect()).contains(word)
-    }
 }
 
 /// `-fNAME`, `-fno-NAME` and `-fNAME=VALUE`.
@@ -109,7 +98,8 @@ pub fn effect(flag: &[u8]) -> Effect {
             Effect::Plain
         }
         [b'-', b'W', b'a' | b'p' | b'l', b',', ..] => Effect::Unknown,
-        [b'-', b'W', name @ ..] => warning(name),
+        [b'-', b'W', name @ ..] if sees_unused_text(name) => Effect::Instruments,
+        [b'-', b'W', ..] => Effect::Plain,
         [b'-', b'm', ..] => Effect::Plain,
         b"-g3" | b"-ggdb3" | b"-ggnu-pubnames" | b"-pg" | b"--coverage" | b"-ansi" | b"-trigraphs" => {
             Effect::Instruments
@@ -126,19 +116,6 @@ pub fn effect(flag: &[u8]) -> Effect {
         _ if PREFIXES.iter().any(|prefix| flag.starts_with(prefix.as_bytes())) => Effect::Plain,
         _ => Effect::Unknown,
     }
-}
-
-/// Some warnings are about comments, or about what is declared and not used.
-fn warning(name: &[u8]) -> Effect {
-    static SEE_MORE: Words = Words::new(
-        "everything documentation documentation-pedantic documentation-unknown-command documentation-html \
-         implicit-fallthrough=1 unused-macros system-headers traditional c90-c99-compat c++-compat newline-eof \
-         c++98-compat-pedantic trailing-whitespace leading-whitespace unused-member-function unused-template \
-         undefined-internal-type invalid-utf8",
-    );
-    let name = name.strip_prefix(b"error=").unwrap_or(name);
-    let stem = name.split_str("=").next().unwrap_or(name);
-    if SEE_MORE.contains(name) || SEE_MORE.contains(stem) { Effect::Instruments } else { Effect::Plain }
 }
 
 /// Whether the flag can change which programs the driver runs, or where they look.
@@ -215,4 +192,11 @@ pub fn arguments(words: &[bstr::BString]) -> impl Iterator<Item = Argument<'_>> 
 /// Whether the flags that select a toolchain make its output depend on this machine's processor.
 pub fn is_native(flags: &[bstr::BString]) -> bool {
     flags.iter().any(|flag| flag.contains_str("native"))
+}
+
+/// The old and new prefix, if the flag is a map.
+pub fn prefix_map(flag: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (name, map) = flag.split_once_str("=")?;
+    // Compilers differ on which of several `=` divides it.
+    map.split_once_str("=").filter(|(_, new)| name.ends_with(b"-prefix-map") && !new.contains(&b'='))
 }

@@ -3,7 +3,7 @@
 use gimli::{AttributeValue, DebuggingInformationEntry, EndianSlice, EntriesTreeNode, LittleEndian, UnitRef};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationKind, RelocationTarget};
 
-use super::preprocess::{mix, name_hash};
+use crate::hash::{self, Hash};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = DebuggingInformationEntry<Bytes<'a>>;
@@ -16,7 +16,7 @@ pub struct Layout {
     pub name: String,
     pub size: u64,
     /// Of each member's name, place and kind.
-    pub members: u64,
+    pub members: Hash,
 }
 
 /// In an object, references between sections are not yet filled in.
@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
         real.filter(|real| real.tag() == gimli::DW_TAG_base_type).map_or(0, |real| {
             let is_real_number =
                 real.attr_value(gimli::DW_AT_encoding) == Some(AttributeValue::Encoding(gimli::DW_ATE_float));
-            mix(is_real_number.into(), number(&real, gimli::DW_AT_byte_size).unwrap_or(0))
+            number(&real, gimli::DW_AT_byte_size).unwrap_or(0) << 1 | u64::from(is_real_number)
         })
     }
 
@@ -83,7 +83,7 @@ impl<'a> Reader<'a> {
         &mut self,
         node: EntriesTreeNode<'_, '_, Bytes<'a>>,
         scope: &mut Vec<&'a str>,
-    ) -> gimli::Result<u64> {
+    ) -> gimli::Result<Hash> {
         let (mut children, mut members) = (node.children(), 0);
         while let Some(child) = children.next()? {
             let (entry, tag) = (child.entry(), child.entry().tag());
@@ -99,9 +99,8 @@ impl<'a> Reader<'a> {
                 let place = number(entry, gimli::DW_AT_bit_size)
                     .or(number(entry, gimli::DW_AT_data_member_location))
                     .unwrap_or(0);
-                members = [name_hash(self.name(entry).unwrap_or("").as_bytes()), place, self.kind(entry)]
-                    .into_iter()
-                    .fold(members, mix);
+                let name = hash::of(self.name(entry).unwrap_or("").as_bytes());
+                members = hash::combine([members, name, place.into(), self.kind(entry).into()]);
             } else if (is_class || tag == gimli::DW_TAG_namespace) && scope.len() < DEEPEST {
                 let is_wanted =
                     |name: &&str| !name.contains(['<', '.']) && *name != "std" && !name.starts_with("__");

@@ -3,8 +3,9 @@
 use bstr::{BString, ByteSlice};
 
 use super::command::{Call, NotCached, extension, file_name, is_device};
-use super::flags::{self, Effect, Words};
+use super::flags::{self, Effect};
 use super::language::Language;
+use crate::source::words::Words;
 
 pub struct Link {
     pub call: Call,

@@ -1,4 +1,4 @@
-//! What rbuild knows of C and C++: command lines, toolchains, source text and binaries. Knows nothing
+//! What rbuild knows of C and C++: command lines, toolchains and binaries. Knows nothing
 //! of the graph's state or of the database.
 
 pub mod archive;
@@ -7,19 +7,11 @@ pub mod binary;
 pub mod command;
 pub mod compile;
 pub mod demangle;
-pub mod entities;
 pub mod flags;
 pub mod imprint;
 pub mod language;
 pub mod layouts;
-pub mod lexer;
 pub mod link;
-pub mod outline;
-pub mod preamble;
-pub mod preprocess;
-pub mod private_fields;
-pub mod scan;
-pub mod search;
 pub mod setup;
 pub mod shell;
 pub mod symbols;

@@ -1,10 +1,12 @@
 //! A compiler with its flags, and what follows from them.
 
 use bstr::{BString, ByteSlice};
+use rbuild_protocol::Environment;
 
 use super::flags::{self, Argument, Effect};
 use super::language::Language;
 use crate::graph::paths::tidy;
+use crate::source::search::Named;
 
 /// What the units of one target have in common: everything but the names of their own files.
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
@@ -30,6 +32,32 @@ impl Setup {
 
     pub fn folders(&self, flag: &'static str) -> impl Iterator<Item = BString> {
         self.values(flag).map(|folder| tidy(folder).into_owned().into())
+    }
+
+    /// The folders that the command and its environment add to the compiler's own, with those.
+    pub fn search_folders(&self, environment: &Environment, built_in: &[BString]) -> Named {
+        let named = |flag| self.values(flag).map(BString::from);
+        let listed = |variable: &str| {
+            let list = environment.get(variable).filter(|list| !list.is_empty());
+            let folders = list.into_iter().flat_map(|list| list.split_str(":"));
+            folders.map(|folder| BString::from(if folder.is_empty() { b"." } else { folder }))
+        };
+        let own_variable =
+            if self.language == Language::Cxx { "CPLUS_INCLUDE_PATH" } else { "C_INCLUDE_PATH" };
+        let system = named("-isystem").chain(listed(own_variable)).chain(built_in.iter().cloned());
+        Named {
+            quoted: named("-iquote").collect(),
+            user: named("-I").chain(listed("CPATH")).collect(),
+            system: system.chain(named("-idirafter")).chain(named("--embed-dir=")).collect(),
+        }
+    }
+
+    /// The old and new prefixes of `-ffile-prefix-map` and of `own_flag`.
+    pub fn prefix_maps(&self, own_flag: &'static str) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let applies = |flag: &&BString| {
+            flag.starts_with(own_flag.as_bytes()) || flag.starts_with(b"-ffile-prefix-map=")
+        };
+        self.flags.iter().filter(applies).filter_map(|flag| flags::prefix_map(flag))
     }
 
     /// The files of `-imacros` and `-include`, in the order in which they are read.

@@ -241,7 +241,7 @@ impl Findings<'_> {
                 in_search_list = line.starts_with(b"#");
             } else if in_search_list {
                 self.identity.bytes(line);
-                self.toolchain.folders.push(tidy(line.trim_ascii()).into_owned().into());
+                self.toolchain.folders.push(line.trim_ascii().into());
             } else if line.starts_with(b" ") && line.contains_str(" -E ") {
                 // This is where `-march=native` becomes a list of features.
                 let words = self.subcommand(line);

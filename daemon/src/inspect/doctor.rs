@@ -7,13 +7,16 @@ use bstr::ByteSlice;
 use rbuild_protocol::{Context, cores};
 
 use crate::cc::command::{NotCached, Recognised};
-use crate::cc::imprint::{leaking_flag, prefix_map};
+use crate::cc::flags::prefix_map;
+use crate::cc::imprint::leaking_flag;
 use crate::graph::{ActionId, FileId};
-use crate::project::{NoPreamble, NotSkipped, Project};
+use crate::project::Project;
 use crate::query::{self, Shape, Task, UnitShape};
+use crate::reuse::NotSkipped;
+use crate::reuse::preamble::NoPreamble;
 
-/// Past so many units, an even sample of them is replayed.
-const MOST_REPLAYED: usize = 200;
+/// Past so many units, an even sample of them is preprocessed.
+const MOST_PREPROCESSED: usize = 200;
 const MOST_REASONS: usize = 8;
 
 /// A reason, and its remedy if there is one.
@@ -144,43 +147,40 @@ pub fn examine(project: &mut Project, context: &Context) -> String {
             }
         }
     }
-    let step = units.len().div_ceil(MOST_REPLAYED).max(1);
-    let to_replay = |(id, task, unit, refusal): &(ActionId, Task, &UnitShape, Option<Hindrance>)| {
+    let step = units.len().div_ceil(MOST_PREPROCESSED).max(1);
+    let to_examine = |(id, task, unit, refusal): &(ActionId, Task, &UnitShape, Option<Hindrance>)| {
         let warned =
             project.journal.get(*id).is_some_and(|record| record.warned()).then_some(NotSkipped::Warned);
         let refusal = refusal.clone().or(warned.as_ref().map(not_skipped));
         let skip = refusal
             .clone()
             .or_else(|| project.standing_obstacle(*task, unit, context).as_ref().map(not_skipped));
-        let order = project.preamble_order(*task, context);
+        let request = project.preamble_request(*task, context);
         (
             unit.source,
             db.paths.get(unit.source),
-            project.replay(unit),
+            project.preprocessing(unit),
             skip,
-            refusal.map_or(order.map_err(|reason| no_preamble(&reason)), Err),
+            refusal.map_or(request.map_err(|reason| no_preamble(&reason)), Err),
         )
     };
-    let (sample, services): (Vec<_>, _) =
-        (units.iter().step_by(step).map(to_replay).collect(), project.services());
-    let verdicts = cores::share_out(&sample, |(_, path, replay, skip, order)| {
-        let read_through = |preprocessor: &mut crate::cc::preprocess::Preprocessor| {
-            while preprocessor.next_output()?.is_some() {}
-            Ok(())
-        };
+    let sample: Vec<_> = units.iter().step_by(step).map(to_examine).collect();
+    let verdicts = cores::share_out(&sample, |(_, path, preprocessing, skip, request)| {
         let general = |doubt: String| doubt.replacen(&*path.to_str_lossy(), "its source", 1);
         let doubted = |doubt| {
             hindrance(
-                format!("only edits of comments are judged, since {}", general(doubt)),
+                format!("only edits of comments are skipped, since {}", general(doubt)),
                 "keep that out of the headers that many units read",
             )
         };
-        let skip = skip.clone().or_else(|| replay.run(services, path, read_through).err().map(doubted));
+        let skip = skip.clone().or_else(|| {
+            preprocessing.run(path, |preprocessor| preprocessor.for_each(drop)).err().map(doubted)
+        });
         (
             skip,
-            order.as_ref().map_or_else(
+            request.as_ref().map_or_else(
                 |held| Some(held.clone()),
-                |order| order.doubt(services).map(|doubt| hindrance(general(doubt), "")),
+                |request| request.doubt().map(|doubt| hindrance(general(doubt), "")),
             ),
         )
     });

@@ -5,16 +5,17 @@ use rbuild_protocol::{AsPath, Context, path_bytes};
 use rustc_hash::FxHashSet;
 
 use super::Project;
-use crate::cc::imprint::{leaking_flag, prefix_map};
+use crate::cc::flags::prefix_map;
+use crate::cc::imprint::leaking_flag;
 use crate::cc::language::Language;
-use crate::cc::scan::Traits;
 use crate::cc::setup::Setup;
 use crate::cc::toolchain::{COMPILE_VARIABLES, MESSAGE_VARIABLES, TOOL_VARIABLES};
 use crate::files::Kind;
 use crate::graph::FileId;
-use crate::graph::paths::{canonical, join};
+use crate::graph::paths::{canonical, join, tidy};
 use crate::query::{self, Key, Shape, Task};
 use crate::services::{Errand, Word};
+use crate::source::scan::Traits;
 
 const PATH_FLAGS: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];
 
@@ -62,7 +63,7 @@ impl Project {
         }
         let is_system = |path: &[u8]| {
             let is_built_in = path.starts_with(b"/usr/")
-                || tool.toolchain.folders.iter().any(|folder| path.starts_with(folder));
+                || tool.toolchain.folders.iter().any(|folder| path.starts_with(&tidy(folder)));
             is_built_in && !db.checkout.roots_in(path).contains(&true)
         };
         let possible = query::complete_headers(db, unit, Vec::new(), false);
@@ -75,7 +76,10 @@ impl Project {
         // Links are not sent. GCC resolves those among system headers, and `#pragma once` sees through them.
         let place = |path: &[u8]| canonical(&join(&db.root, path)).into_owned();
         let is_resolved = |path: &[u8]| {
-            folders[search.path(db).first_system..].iter().any(|folder| path.starts_with(folder))
+            let search = search.path(db);
+            search
+                .folders_from(0)
+                .any(|(index, folder)| search.is_system(index) && path.starts_with(&tidy(folder)))
         };
         let is_direct =
             |path: &[u8]| db.locate(path).canonicalize().is_ok_and(|real| path_bytes(real) == place(path));
@@ -87,11 +91,10 @@ impl Project {
             return None;
         }
 
-        let source = BString::from(&db.paths.get(unit.source)[..]);
         let mut words = vec![Word(tool.path.clone()?, None)];
         words.extend(divide(setup, |path| !is_system(path)));
         words.extend(setup.colour_flag().into_iter().chain(["-c".into()]).map(|flag| Word(flag, None)));
-        let spelled = query::spelled_source(db, task).unwrap_or(source);
+        let spelled = BString::from(&unit.source_name(db)[..]);
         words.push(if spelled.starts_with(b"/") {
             Word("".into(), Some(spelled))
         } else {

@@ -6,9 +6,9 @@ mod cause;
 mod decide;
 mod errands;
 mod export;
+mod fingerprints;
 mod history;
 mod index;
-mod indices;
 mod linkage;
 mod manifest;
 mod names;
@@ -31,16 +31,18 @@ pub use errands::can_travel;
 pub use linkage::Part;
 pub use manifest::reason;
 pub use opaque::Snapshot;
-pub use preambles::{NoPreamble, Preamble};
+pub use preambles::Preamble;
 use rbuild_protocol::{AsPath, Context};
-pub use skip::{NotSkipped, Skip};
+pub use skip::Skip;
 pub use tools::tool_job;
 pub use understood::{Origin, Produced, equivalent_key};
 
 use crate::files::{Change, Kind, Owner, Stamp, Wake, Watcher};
 use crate::graph::{ActionId, FileId, Graph};
+use crate::hash::Hash;
 use crate::query::{Database, Interest};
-use crate::services::{Disk, Services, Witnessed};
+use crate::reuse::unused::Silent;
+use crate::services::{Disk, Services};
 use crate::store::journal::Journal;
 
 /// A directory with one unit and no more actions than this is not watched until it is built again: CMake
@@ -56,10 +58,10 @@ pub struct Project {
     context: Option<Arc<Context>>,
     /// It has no manifest, and serves `rbuild cc`.
     pub is_launcher: bool,
-    pub witnessed: Arc<Witnessed>,
-    /// Contexts whose witness failed or warned in the builds now running, so that no unit waits for another.
-    pub doubted: rustc_hash::FxHashSet<u64>,
-    pub indices: indices::Indices,
+    pub silent: Arc<Silent>,
+    /// Contexts whose canary failed or warned in the builds now running, so that no unit waits for another.
+    pub unconfirmed: rustc_hash::FxHashSet<Hash>,
+    pub fingerprints: fingerprints::Fingerprints,
     /// Counts the changes to files that the build does not write.
     pub edits: u64,
     pub compiled_ahead: rustc_hash::FxHashSet<ActionId>,
@@ -91,9 +93,9 @@ impl Project {
             wake,
             graph: Graph::default(),
             context: None,
-            witnessed: Arc::default(),
-            doubted: Default::default(),
-            indices: Default::default(),
+            silent: Arc::default(),
+            unconfirmed: Default::default(),
+            fingerprints: Default::default(),
             edits: 0,
             compiled_ahead: Default::default(),
             disk: Arc::default(),

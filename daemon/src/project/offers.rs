@@ -5,13 +5,14 @@ use rbuild_protocol::Context;
 
 use super::understood::{equivalent_key, locale};
 use super::{Found, Project};
-use crate::cc::imprint::{Inlets, leaking_flag};
+use crate::cc::imprint::leaking_flag;
 use crate::cc::language::Language;
-use crate::cc::scan::Traits;
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::FileId;
 use crate::query::{self, Key, Shape, Task, UnitShape};
-use crate::services::{Inquiry, Prospect, Setting};
+use crate::reuse::offering::{Prospect, Setting};
+use crate::reuse::paths::Inquiry;
+use crate::source::scan::Traits;
 use crate::store::{ActionResult, Miss, Offer, Provenance, Shelf};
 
 impl Project {
@@ -55,10 +56,8 @@ impl Project {
     pub(super) fn inquiry(&self, unit: &UnitShape, files: &[FileId], is_exact: bool) -> Inquiry {
         let (db, setup) = (&self.db, unit.setup.setup(&self.db));
         let versions = files.iter().map(|&file| (file, db.digest(file)));
-        Inquiry {
-            inlets: Inlets::of(setup, &db.checkout, unit.tool(db).is_clang()),
-            case: self.case_of(unit, versions, is_exact).filter(|_| setup.language != Language::Assembly),
-        }
+        let case = self.case_of(unit, versions, is_exact).filter(|_| setup.language != Language::Assembly);
+        Inquiry::new(setup, &db.checkout, unit.tool(db).is_clang(), case)
     }
 
     /// Gives what a worker does with a compile's result once that is stored.
@@ -88,7 +87,7 @@ impl Project {
                 services.clone().remotes.runtime().spawn(async move {
                     // So that no reader has to find it out.
                     let with_reach =
-                        || Offer { reach: offer.reach.or_else(|| Some(inquiry.reach(&services))), ..offer };
+                        || Offer { reach: offer.reach.or_else(|| Some(inquiry.reach())), ..offer };
                     upload.send(name, with_reach, &services.store).await;
                     drop(busy);
                 });

@@ -6,13 +6,13 @@ use rustc_hash::FxHashSet;
 
 use super::{Cause, Project};
 use crate::cc::command::NotCached;
-use crate::cc::outline::RULES_VERSION;
-use crate::cc::scan::Traits;
 use crate::cc::toolchain::MESSAGE_VARIABLES;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::{HASH_LIMIT, Opened};
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Key, Shape, Task};
+use crate::reuse::{PREAMBLE_RULES, SKIP_RULES};
+use crate::source::scan::Traits;
 use crate::store::journal::Record;
 use crate::store::{ActionResult, Column, Provenance, Shelf};
 
@@ -33,8 +33,8 @@ pub struct Produced {
     /// The files in the preamble that it used.
     pub precompiled: Vec<FileId>,
     pub read_by_assembler: Vec<BString>,
-    /// The shared libraries from which a program has copied data.
-    pub copied_from: Vec<BString>,
+    /// The shared libraries with which a program shares a definition, so that all their bytes count.
+    pub merged_with: Vec<BString>,
 }
 
 pub fn locale(context: &Context) -> Digest {
@@ -49,8 +49,9 @@ pub fn equivalent_key(key: Digest) -> Digest {
 impl Project {
     pub(super) fn trusts(&self, provenance: Provenance) -> bool {
         let Some(settings) = self.context.as_ref().map(|context| &context.settings) else { return true };
-        provenance.skipped.is_none_or(|version| version == RULES_VERSION && !settings.disabled.skip)
-            && !(provenance.used_preamble && settings.disabled.preamble)
+        provenance.skipped.is_none_or(|version| version == SKIP_RULES && !settings.disabled.skip)
+            && (provenance.preamble == 0
+                || provenance.preamble == PREAMBLE_RULES && !settings.disabled.preamble)
             && !(provenance.is_equivalent && settings.debug_info == DebugInfo::Exact)
     }
 
@@ -184,7 +185,7 @@ impl Project {
                 } else {
                     link.searched_for(db, listed.into_iter())
                 };
-                found.extend(produced.copied_from.iter().map(|path| db.id(path)));
+                found.extend(produced.merged_with.iter().map(|path| db.id(path)));
                 found
             }
             Shape::Archive(_) | Shape::Opaque => Vec::new(),
@@ -280,7 +281,7 @@ impl Project {
         let outputs = written.iter().chain(others).map(|&file| (file, db.digest(file))).collect();
         let key = key.map_or(Digest::ABSENT, |key| self.recorded_key(id, task, key));
         if !self.is_launcher {
-            self.indices.want(id);
+            self.fingerprints.want(id);
         }
         let versions = [query::known_inputs(db, task), self.discovered_versions(task, discovered), outputs];
         self.remember(id, task, Record { key, recipe: query::recipe(db, task), ..record }, versions);

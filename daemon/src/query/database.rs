@@ -16,7 +16,6 @@ use super::include::{Lookup, Mode, Reading, Search, SearchPath};
 use super::tool::{Tool, ToolName};
 use super::unit::SetupInput;
 use crate::cc::flags::is_native;
-use crate::cc::scan::Scan;
 use crate::cc::setup::Setup;
 use crate::cc::toolchain::{COMPILE_VARIABLES, LINK_VARIABLES, OVERRIDING_VARIABLES, TOOL_VARIABLES};
 use crate::digest::Digest;
@@ -24,6 +23,7 @@ use crate::files::{Change, Checkout, Kind, Stamp, Tracker};
 use crate::graph::paths::{join, tidy};
 use crate::graph::{FileId, FileMap, Paths};
 use crate::services::Services;
+use crate::source::scan::Scan;
 use crate::store::journal::{Notebook, Notes};
 
 /// Which changes to a file can affect actions that do not list it.

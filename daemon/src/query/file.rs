@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{Db, Interest};
-use crate::cc::scan::Scan;
 use crate::digest::Digest;
 use crate::files::{HASH_LIMIT, Kind, Stamp, unless_short};
 use crate::graph::FileId;
+use crate::source::scan::Scan;
 
 #[salsa::input]
 pub struct File {

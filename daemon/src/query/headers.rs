@@ -4,10 +4,10 @@ use super::Db;
 use super::file::{probe, read};
 use super::include::{header, search_path};
 use super::unit::{UnitShape, command_line};
-use crate::cc::scan::{Traits, file_names};
 use crate::files::Kind;
 use crate::graph::FileId;
 use crate::graph::paths::join;
+use crate::source::scan::{Traits, file_names};
 use bstr::BString;
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -3,20 +3,20 @@
 
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use salsa::Durability;
 
 use super::Db;
 use super::file::{digest, probe, scan, unlisted, unlisted_digest};
 use super::tool::identify;
 use super::unit::SetupInput;
-use crate::cc::language::Language;
-use crate::cc::scan::{Include, Role, Scan, Traits};
-pub use crate::cc::search::SearchPath;
 use crate::digest::{Digest, KeyBuilder};
 use crate::files::Kind;
 use crate::graph::FileId;
-use crate::graph::paths::{join, split, tidy};
+use crate::graph::paths::split;
+use crate::source::scan::{Include, Role, Scan, Traits};
+pub use crate::source::search::SearchPath;
+use crate::source::search::spell;
 
 #[salsa::input]
 pub struct Search {
@@ -29,31 +29,11 @@ pub struct Search {
 #[salsa::tracked(returns(copy))]
 pub fn search_path(db: &dyn Db, input: SetupInput) -> Search {
     let (this, setup) = (db.this(), input.setup(db));
-    let listed = |name: &str| -> Vec<BString> {
-        let folders = this
-            .environment()
-            .get(name)
-            .filter(|list| !list.is_empty())
-            .into_iter()
-            .flat_map(|list| list.split_str(":"));
-        folders
-            .map(|folder| tidy(if folder.is_empty() { b"." } else { folder }).into_owned().into())
-            .collect()
-    };
-    let own_variable = if setup.language == Language::Cxx { "CPLUS_INCLUDE_PATH" } else { "C_INCLUDE_PATH" };
-    let built_in = identify(db, input.tool(db)).toolchain.folders.iter().cloned();
-    let path = SearchPath::new(
-        setup.folders("-iquote").collect(),
-        setup.folders("-I").chain(listed("CPATH")).collect(),
-        setup
-            .folders("-isystem")
-            .chain(listed(own_variable))
-            .chain(built_in)
-            .chain(setup.folders("-idirafter"))
-            .chain(setup.folders("--embed-dir="))
-            .collect(),
-        |folder| probe(db, this.id(folder)).and_then(|_| this.locate(folder).canonicalize().ok()),
-    );
+    let tool = identify(db, input.tool(db));
+    let named = setup.search_folders(this.environment(), &tool.toolchain.folders);
+    let real =
+        |folder: &[u8]| probe(db, this.id(folder)).and_then(|_| this.locate(folder).canonicalize().ok());
+    let path = SearchPath::new(named, tool.is_clang(), real);
     let key = (Arc::new(path), !setup.makes_precompiled_header());
     this.searches
         .intern(key, |key| Search::builder(key.0, key.1).durability(Durability::NEVER_CHANGE).new(db))
@@ -76,11 +56,11 @@ fn look_in(db: &dyn Db, folder: &[u8], name: &[u8], precompiled: bool, found: &m
     let this = db.this();
     // Most folders have no `bits` or `sys`, which answers for hundreds of names.
     if let Some((first @ [_, ..], _)) = name.find_byte(b'/').map(|slash| name.split_at(slash))
-        && probe(db, this.id(&join(folder, first))) != Some(Kind::Folder)
+        && probe(db, this.id(&spell(folder, first))) != Some(Kind::Folder)
     {
         return false;
     }
-    let path = join(folder, name);
+    let path = spell(folder, name);
     if precompiled {
         found.extend(Some(this.id(&[&path[..], b".gch"].concat())).filter(|&id| probe(db, id).is_some()));
     }
@@ -100,7 +80,8 @@ pub struct Lookup {
 fn resolve(db: &dyn Db, lookup: Lookup) -> Box<[FileId]> {
     let (search, name, mode) = lookup.parts(db);
     let (name, mut found) = (db.this().paths.get(name), Vec::new());
-    for folder in search.path(db).folders_for(mode.angled) {
+    let path = search.path(db);
+    for (_, folder) in path.folders_from(path.start(mode.angled)) {
         if look_in(db, folder, &name, mode.precompiled, &mut found) && !mode.every_match {
             break;
         }

@@ -1,14 +1,14 @@
-//! What decides whether a preamble fits a unit.
+//! Which preamble is likely to fit a unit. Whether it does is checked beside the compile.
 
 use super::Db;
 use super::file::{File, read};
 use super::include::{Search, follow, header};
-use crate::cc::preamble;
-use crate::cc::preprocess::mix;
-use crate::cc::scan::{Include, Role};
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::FileId;
 use crate::graph::paths::split;
+use crate::hash;
+use crate::reuse::preamble::prefix;
+use crate::source::scan::{Include, Role};
 
 /// For each directive before the file's first token, a hash of it and those before it, with the files
 /// to which they lead.
@@ -25,10 +25,10 @@ pub fn short_lead(db: &dyn Db, search: Search, file: File) -> Box<[u64]> {
 
 fn directives(db: &dyn Db, search: Search, file: File, most: usize) -> Box<[u64]> {
     let (path, lexed) =
-        (db.this().paths.get(file.id(db)), preamble::lead(&read(db, file).unwrap_or_default()));
-    let hashes = preamble::lines(&lexed).take(most).scan(0, |hash, line| {
+        (db.this().paths.get(file.id(db)), prefix::leading_text(&read(db, file).unwrap_or_default()));
+    let hashes = prefix::lines(&lexed).take(most).scan(0, |so_far, line| {
         let mut found = Vec::new();
-        if let Some((name, angled)) = preamble::included(&lexed, line) {
+        if let Some((name, angled)) = prefix::included(&lexed, line) {
             follow(
                 db,
                 search,
@@ -37,8 +37,12 @@ fn directives(db: &dyn Db, search: Search, file: File, most: usize) -> Box<[u64]
                 &mut found,
             );
         }
-        *hash = found.iter().map(|file| file.number().into()).fold(mix(*hash, line.hash), mix);
-        Some(*hash)
+        *so_far = hash::combine([
+            *so_far,
+            line.hash,
+            found.first().map_or(0, |file| u128::from(file.number()) + 1),
+        ]);
+        Some(*so_far as u64)
     });
     hashes.collect()
 }

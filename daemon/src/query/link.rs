@@ -154,7 +154,11 @@ impl LinkShape {
     }
 
     fn input(&self, db: &dyn Db, file: File) -> Digest {
-        let reads_it_all = !self.tool(db).toolchain.links_by_interface
+        // Only a linker that lists its libraries, and is told nothing unknown, can be checked afterwards.
+        let tool = self.tool(db);
+        let is_understood =
+            tool.not_cached.is_none() && matches!(self.not_cached, None | Some(NotCached::OtherOutputs));
+        let reads_it_all = !(tool.toolchain.links_by_interface && is_understood)
             && is_shared_library(&db.this().paths.get(file.id(db)));
         if reads_it_all { digest(db, file) } else { link_input(db, file) }
     }
@@ -211,7 +215,7 @@ impl LinkShape {
     }
 
     /// A library that is named once more among the discovered files counts with all its bytes: the
-    /// program holds a copy of some of its data.
+    /// program shares a definition with it.
     pub fn discovered_versions(&self, db: &dyn Db, discovered: &[FileId]) -> Vec<(FileId, Digest)> {
         let mut seen: FxHashSet<FileId> = self.inputs.iter().copied().collect();
         let version = |&id| {

@@ -20,9 +20,7 @@ pub use include::{search_path, tested_names, traits};
 pub use leading::{files_digest, lead, short_lead};
 pub use link::{LinkShape, link_input};
 pub use object::{layouts, members};
-pub use task::{
-    Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape, spelled_source,
-};
+pub use task::{Key, Shape, Task, TaskFields, key, key_with, known_inputs, recipe, recognise, shape};
 pub use tokens::has_same_tokens;
 pub use tool::{Identified, identify_early};
-pub use unit::{Earlier, UnitShape};
+pub use unit::{Earlier, UnitShape, sensitivity};

@@ -11,10 +11,10 @@ use super::tool::Tool;
 use super::unit::UnitShape;
 use super::{Database, Db};
 use crate::cc::command::{self, NotCached, Recognised};
-use crate::cc::scan::Traits;
 use crate::digest::Digest;
 use crate::graph::FileId;
 use crate::graph::paths::{canonical, tidy};
+use crate::source::scan::Traits;
 use crate::store::Shelf;
 
 #[derive(PartialEq, Eq)]
@@ -82,11 +82,6 @@ pub fn recognise(db: &dyn Db, task: Task) -> Option<Recognised> {
         Some((own, contents)) if tidy(own) == tidy(path) => Some(contents.to_vec()),
         _ => read(db, unlisted(db, db.this().id(path))),
     })
-}
-
-/// A unit's source as its command has it, which is what `__FILE__` gives.
-pub fn spelled_source(db: &dyn Db, task: Task) -> Option<BString> {
-    if let Recognised::Compile(compile) = recognise(db, task)? { Some(compile.source) } else { None }
 }
 
 /// The declared output that `path` names.

@@ -13,12 +13,15 @@ use super::task::{Key, Task, declared_output, start_key};
 use super::tool::{Identified, Tool, identify};
 use crate::cc::command::NotCached;
 use crate::cc::compile::{Compile, Listing};
-use crate::cc::scan::{Include, Role, Scan, Traits};
+use crate::cc::language::Language;
 use crate::cc::setup::Setup;
 use crate::cc::toolchain::{COMPILE_VARIABLES, Family, Purpose};
 use crate::digest::{Digest, KeyBuilder};
 use crate::graph::FileId;
-use crate::graph::paths::split;
+use crate::graph::paths::{split, tidy};
+use crate::reuse::PATH_RULES;
+use crate::reuse::flags::Sensitivity;
+use crate::source::scan::{Include, Role, Scan, Traits};
 
 #[salsa::input]
 pub struct SetupInput {
@@ -31,6 +34,8 @@ pub struct SetupInput {
 pub struct UnitShape {
     pub setup: SetupInput,
     pub source: FileId,
+    /// Where the command does not spell it as its id does.
+    spelled_source: Option<Arc<[u8]>>,
     /// The object first.
     pub outputs: Box<[FileId]>,
     /// The compiler will list system headers too.
@@ -61,6 +66,12 @@ pub fn setup_digest(db: &dyn Db, input: SetupInput) -> Digest {
     key.finish()
 }
 
+/// For a unit whose depfile does not stay.
+#[salsa::tracked(returns(copy))]
+pub fn sensitivity(db: &dyn Db, input: SetupInput) -> Sensitivity {
+    Sensitivity::of(input.setup(db), &identify(db, input.tool(db)).toolchain)
+}
+
 /// What the command line itself includes.
 fn implied_includes(setup: &Setup) -> Vec<Include<'_>> {
     let forced =
@@ -82,7 +93,7 @@ pub(super) struct CommandLine {
 #[salsa::tracked]
 pub(super) fn command_line(db: &dyn Db, input: SetupInput) -> CommandLine {
     let setup = input.setup(db);
-    let definitions = crate::cc::scan::scan(&setup.directives());
+    let definitions = crate::source::scan::scan(&setup.directives());
     let (mut key, mut traits) = (KeyBuilder::new("command line"), definitions.traits);
     let found = follow_all(db, search_path(db, input), b".", implied_includes(setup), &mut key, &mut traits);
     // Clang's driver turns `-include x` into a use of `x.pch`.
@@ -121,6 +132,7 @@ impl UnitShape {
         let can_widen = kept_depfile.is_none() && compile.words.iter().any(|word| word == "-MMD");
         Some(Self {
             source: this.id(&compile.source),
+            spelled_source: (*tidy(&compile.source) != **compile.source).then(|| compile.source[..].into()),
             outputs: outputs.into(),
             lists_all: compile.listing == Listing::AllHeaders
                 || not_cached.is_none() && (compile.listing == Listing::None || can_widen),
@@ -146,6 +158,11 @@ impl UnitShape {
                 SetupInput::builder(setup, tool).durability(Durability::NEVER_CHANGE).new(db)
             }),
         })
+    }
+
+    /// As the command spells it, and so `__FILE__` does.
+    pub fn source_name(&self, db: &dyn Db) -> Arc<[u8]> {
+        self.spelled_source.clone().unwrap_or_else(|| db.this().paths.get(self.source))
     }
 
     pub fn tool<'db>(&self, db: &'db dyn Db) -> &'db Identified {
@@ -175,7 +192,7 @@ impl UnitShape {
         KeyBuilder::new("compile").digest(setup_digest(db, self.setup)).digest(self.own_words).finish()
     }
 
-    /// The source is among the discovered files, where an edit to it can be judged.
+    /// The source is among the discovered files, where an edit to it can be analysed.
     pub(super) fn known_inputs(&self, db: &dyn Db, declared: &[FileId]) -> Vec<(FileId, Digest)> {
         let declared =
             declared.iter().filter(|&&file| file != self.source).map(|&file| (file, db.this().digest(file)));
@@ -240,6 +257,9 @@ impl UnitShape {
             }
             _ => None,
         });
+        if toolchain.family == Some(Family::Clang) && self.setup.setup(db).language == Language::Cxx {
+            key.number(PATH_RULES);
+        }
         let portable = key.finish();
         let digest = KeyBuilder::new("checkout").digest(portable).list(&this.checkout.roots).finish();
         Key { digest, portable, not_cached, traits }
@@ -276,7 +296,7 @@ fn add_computed(
     let mut names: Vec<BString> = Vec::new();
     if traits.has(Traits::COMPUTED_INCLUDE) {
         for path in discovered.iter().map(|&file| this.paths.get(file)) {
-            let below = |folder: &BString| match &folder[..] {
+            let below = |folder: &BString| match &*tidy(folder) {
                 b"." => Some(&path[..]).filter(|path| !path.starts_with(b"/")),
                 folder => path.strip_prefix(folder)?.strip_prefix(b"/"),
             };

@@ -9,13 +9,13 @@ use rbuild_protocol::{BuildOptions, Context, JobId, Level, Reply, Summary};
 use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
 
+use super::canaries::Canaries;
 use super::channel::{Client, ClientId, Mailbox};
 use super::flight::Flight;
 use super::offloading::Away;
 use super::plan::{Effect, Plan, PlanError};
 use super::queue::Queue;
 use super::sharing::Sharing;
-use super::skipping::Witnesses;
 use crate::files::now;
 use crate::graph::paths::canonical;
 use crate::graph::{ActionId, FileId};
@@ -57,7 +57,7 @@ pub struct Build {
     pub(super) away: FxHashMap<ActionId, Away>,
     pub(super) has_raced: bool,
     pub(super) has_run_jobs: bool,
-    pub witnesses: Witnesses,
+    pub canaries: Canaries,
     pub(super) sharing: Sharing,
     /// Nobody has asked for this build.
     pub is_ahead: bool,
@@ -95,7 +95,7 @@ impl Build {
             away: FxHashMap::default(),
             has_raced: false,
             has_run_jobs: false,
-            witnesses: Witnesses::default(),
+            canaries: Canaries::default(),
             sharing: Sharing::default(),
             is_ahead: false,
             call: None,
@@ -236,8 +236,8 @@ impl Build {
         {
             self.decide(project, claims, next.action)?;
         }
-        self.start_judging(project);
-        self.call_witnesses(project)?;
+        self.start_analysing(project);
+        self.choose_canaries(project)?;
         self.seek(project, claims);
         self.launch_jobs(project, claims)?;
         self.offload(project);
@@ -248,7 +248,7 @@ impl Build {
             || !self.away.is_empty()
             || self.awaits_uploads(project)
             || claims.values().any(|(owner, _)| *owner == self.client.id);
-        let has_more = !self.queue.is_empty() || !self.parked.is_empty() || self.witnesses.are_awaited();
+        let has_more = !self.queue.is_empty() || !self.parked.is_empty() || self.canaries.are_awaited();
         if is_waiting || has_more && !self.has_given_up() {
             return Ok(false);
         }

@@ -11,7 +11,8 @@ use tokio::task::AbortHandle;
 use crate::files::{Stamp, Wake};
 use crate::graph::ActionId;
 use crate::project::Produced;
-use crate::services::{Busy, Compiled, Services, Verdict};
+use crate::reuse::unused::Verdict;
+use crate::services::{Busy, Compiled, Services};
 use crate::store::{Miss, Offer};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -106,7 +107,7 @@ pub enum Done {
     Chosen(Result<Box<Offer>, Miss>),
     /// None if it must be compiled here.
     Executed(Option<Compiled>),
-    Judged(Result<Verdict, String>),
+    Analysed(Result<Verdict, String>),
     Restored(std::io::Result<Vec<Option<Stamp>>>),
 }
 

@@ -14,6 +14,7 @@ use crate::files::Stamp;
 use crate::graph::{ActionId, FileId};
 use crate::project::{Cause, Origin, Produced, Project};
 use crate::query::{self, Shape};
+use crate::reuse::PREAMBLE_RULES;
 use crate::store::journal::Record;
 use crate::store::{ActionResult, Miss, Provenance};
 
@@ -61,7 +62,7 @@ impl Build {
         if let Done::Executed(result) = done {
             return self.executed(project, claims, id, result);
         }
-        self.witnesses.judging -= usize::from(matches!(done, Done::Judged(_)));
+        self.canaries.analysing -= usize::from(matches!(done, Done::Analysed(_)));
         let result = match (self.land(project, claims, id), done) {
             (
                 Some((flight, Phase::Collecting(origin, record, output))),
@@ -70,8 +71,8 @@ impl Build {
             (Some((flight, Phase::Restoring(found))), Done::Restored(stamps)) => {
                 self.restored(project, claims, id, flight, *found, stamps.ok())
             }
-            (Some((flight, Phase::Judging(origin))), Done::Judged(verdict)) => {
-                self.judged(project, id, flight, origin, verdict);
+            (Some((flight, Phase::Analysing(origin))), Done::Analysed(verdict)) => {
+                self.analysed(project, id, flight, origin, verdict);
                 Ok(())
             }
             (Some(_), Done::Offered(_) | Done::Chosen(_)) if self.client.is_finished() => Ok(()),
@@ -129,7 +130,7 @@ impl Build {
         // So that mending one of its headers counts as an edit, though it may never have compiled.
         project.possible_headers(id);
         self.summary.code = code;
-        project.doubted.extend(&flight.proves.0);
+        project.unconfirmed.extend(&flight.holds.0);
         self.end(project, id, flight.task, Outcome::Failed(code), output);
     }
 
@@ -148,15 +149,19 @@ impl Build {
             output.splice(0..0, linked.output.iter().copied());
         }
         // What the user reads is always the plain command's.
-        let is_vetted = harvest.vetting.take().is_none_or(|vetting| vetting.join().unwrap_or(false));
+        let doubt = harvest
+            .check
+            .take()
+            .and_then(|check| check.join().unwrap_or_else(|_| Err("its check failed".into())).err());
         let keeps_depfile = query::shape(&project.db, task).unit().is_some_and(|unit| unit.keeps_depfile);
         if harvest.preamble.is_some()
             && (exit.code != 0
                 || !output.is_empty()
-                || !is_vetted
+                || doubt.is_some()
                 || keeps_depfile && harvest.mend_depfile(&project.db.root).is_none())
             && !(self.is_ahead && exit.code != 0)
         {
+            flight.remarks.extend(doubt.map(|doubt| format!("it could not use its preamble, since {doubt}")));
             self.enqueue(
                 project,
                 id,
@@ -168,7 +173,7 @@ impl Build {
             project.discard_preamble(&preamble);
         }
         if exit.code != 0 && self.is_ahead {
-            project.doubted.extend(&flight.proves.0);
+            project.unconfirmed.extend(&flight.holds.0);
             self.plan.finish(id, Effect::None, false);
             return Ok(());
         }
@@ -199,7 +204,7 @@ impl Build {
             peak_memory: exit.peak_memory,
             warnings: if project.is_opaque(task) { BString::default() } else { kept_warnings(&output) },
             provenance: Provenance {
-                used_preamble: harvest.preamble.is_some(),
+                preamble: if harvest.preamble.is_some() { PREAMBLE_RULES } else { 0 },
                 is_equivalent: harvest.preamble.as_ref().is_some_and(|preamble| preamble.is_equivalent),
                 ..Provenance::default()
             },
@@ -251,7 +256,7 @@ impl Build {
         }
         let discovered = project.discover(task, &produced);
         let key = project.steady_key(task, origin, &discovered);
-        self.testify(project, &flight, key.is_some() && output.is_empty());
+        self.confirm_contexts(project, &flight, key.is_some() && output.is_empty());
         let result = ActionResult {
             diagnostics: output.clone(),
             milliseconds: record.milliseconds,
@@ -282,7 +287,7 @@ impl Build {
             project.note_work(id, task, edited);
         }
         let deed = match query::shape(&project.db, task) {
-            Shape::Unit(_) if record.provenance.used_preamble => "was compiled with a preamble",
+            Shape::Unit(_) if record.provenance.preamble != 0 => "was compiled with a preamble",
             Shape::Unit(_) => "was compiled",
             Shape::Archive(_) => "was archived",
             _ => "was linked",

@@ -9,9 +9,11 @@ use rbuild_protocol::Outcome;
 use super::harvest::Harvest;
 use crate::digest::Digest;
 use crate::graph::{ActionId, FileId};
+use crate::hash::Hash;
 use crate::project::{Cause, Found, Origin, Preamble, Project, Snapshot};
 use crate::query::Task;
-use crate::services::{Slot, Verdict};
+use crate::reuse::unused::Verdict;
+use crate::services::Slot;
 use crate::store::Miss;
 use crate::store::journal::Record;
 
@@ -23,9 +25,9 @@ pub(super) enum Phase {
     /// The remote cache has been asked for its offers.
     Asking,
     Choosing(Provider, Box<Found>),
-    Judging(Origin),
+    Analysing(Origin),
     /// Its object would be the same, but the edit must first be seen to compile in silence.
-    AwaitingWitness(Origin, Box<Verdict>),
+    AwaitingCanary(Origin, Box<Verdict>),
 }
 
 pub(super) struct Running {
@@ -53,7 +55,7 @@ pub(super) struct Flight {
     pub linked: Option<Box<Product>>,
     pub began: Option<Instant>,
     /// The contexts that a silent compile of this unit vouches for, while its key is this one.
-    pub proves: (Vec<u64>, Digest),
+    pub holds: (Vec<Hash>, Digest),
     /// A shortcut has been tried, and only the plain command will do.
     pub must_be_plain: bool,
     /// With this preamble the compiler complained. If it does not without, the preamble is at fault.
@@ -70,7 +72,7 @@ pub(super) struct Flight {
 
 impl Flight {
     pub fn new(project: &Project, id: ActionId, task: Task, cause: Cause) -> Self {
-        let (remarks, linked, began, proves, must_be_plain, suspect, has_waited) = Default::default();
+        let (remarks, linked, began, holds, must_be_plain, suspect, has_waited) = Default::default();
         let record = project.journal.get(id).cloned();
         Self {
             task,
@@ -80,7 +82,7 @@ impl Flight {
             record,
             linked,
             began,
-            proves,
+            holds,
             must_be_plain,
             suspect,
             has_waited,

@@ -10,7 +10,6 @@ use rustc_hash::FxHashSet;
 
 use crate::cc::binary;
 use crate::cc::link::is_shared_library;
-use crate::cc::preamble::is_own_file;
 use crate::frontend::depfile;
 use crate::graph::paths::join;
 use crate::project::{Preamble, Produced};
@@ -27,8 +26,8 @@ pub struct Harvest {
     /// Holds the outputs of a compile that is done ahead of need.
     pub folder: Option<tempfile::TempDir>,
     pub preamble: Option<Arc<Preamble>>,
-    /// Says whether the preamble has hidden no warning, where one could.
-    pub vetting: Option<std::thread::JoinHandle<bool>>,
+    /// Says whether the unit reads the same with the preamble.
+    pub check: Option<std::thread::JoinHandle<Result<(), String>>>,
     /// For a unit with a preamble, whose depfile stays.
     pub earlier_depfile: Option<Vec<u8>>,
     /// Removed once they have been read.
@@ -63,7 +62,7 @@ impl Harvest {
         // Clang lists precompiled files by their absolute paths, and GCC lists few of them.
         let before_cut: FxHashSet<Vec<u8>> = preamble.listed.iter().map(|path| join(root, path)).collect();
         let mut listed = self.listed().ok()??;
-        listed.retain(|path| !before_cut.contains(&join(root, path)) && !is_own_file(path, &preamble.folder));
+        listed.retain(|path| !before_cut.contains(&join(root, path)) && !path.starts_with(&preamble.folder));
         let (source, after_cut) = listed.split_at_checked(1)?;
         ([source, &preamble.listed, after_cut].concat() == depfile::parse(earlier).ok()?.inputs)
             .then_some(())?;
@@ -78,14 +77,14 @@ impl Harvest {
             listed: self.listed().ok().flatten(),
             read_by_assembler: assembled.flat_map(|depfile| depfile.inputs).collect(),
             precompiled: self.preamble.iter().flat_map(|preamble| preamble.files.clone()).collect(),
-            copied_from: Vec::new(),
+            merged_with: Vec::new(),
         };
         if let Some((preamble, listed)) = self.preamble.as_ref().zip(produced.listed.as_mut()) {
-            listed.retain(|path| !is_own_file(path, &preamble.folder));
+            listed.retain(|path| !path.starts_with(&preamble.folder));
         }
         if let Some(root) = &self.linked_in {
-            produced.copied_from =
-                copied_from(root, &self.outputs[0], produced.listed.as_deref().unwrap_or_default());
+            produced.merged_with =
+                merged_with(root, &self.outputs[0], produced.listed.as_deref().unwrap_or_default());
         }
         produced
     }
@@ -97,12 +96,12 @@ impl Drop for Harvest {
     }
 }
 
-fn copied_from(root: &Path, program: &Path, listed: &[BString]) -> Vec<BString> {
+fn merged_with(root: &Path, program: &Path, listed: &[BString]) -> Vec<BString> {
     let mut libraries: Vec<BString> =
         listed.iter().filter(|path| is_shared_library(path) && !is_system_file(path)).cloned().collect();
     let program = if libraries.is_empty() { Vec::new() } else { fs::read(program).unwrap_or_default() };
-    let copied = binary::copied_symbols(&program);
+    let merged = binary::merged_symbols(&program);
     let read = |path: &BString| fs::read(root.join(path.as_path())).unwrap_or_default();
-    libraries.retain(|library| !copied.is_empty() && binary::defines_any(&read(library), &copied));
+    libraries.retain(|library| !merged.is_empty() && binary::defines_any(&read(library), &merged));
     libraries
 }

@@ -130,11 +130,12 @@ impl Build {
         };
         if !flight.must_be_plain {
             harvest.preamble = project.preamble_for(id, task, &self.context);
-            harvest.vetting =
-                harvest.preamble.as_ref().and_then(|preamble| project.vet_preamble(task, preamble));
+            harvest.check =
+                harvest.preamble.as_ref().and_then(|preamble| project.check_preamble(task, preamble));
             harvest.earlier_depfile =
                 harvest.preamble.as_ref().and_then(|_| project.earlier_depfile(id, task));
-            job.arguments.extend(harvest.preamble.iter().flat_map(|preamble| preamble.flags.clone()));
+            job.arguments
+                .extend(harvest.preamble.iter().flat_map(|preamble| preamble.precompiled.flags.clone()));
             // What a preamble gives is not uploaded.
             if !self.is_ahead && !self.context.settings.remote.uploads {
                 self.consider_sharing(project, id, task, harvest.preamble.is_some());
@@ -191,13 +192,13 @@ impl Build {
     /// Ends the running jobs and removes what they half wrote. Flights that a worker holds stay until
     /// it reports, so that the next build does not race it.
     pub(super) fn stop_jobs(&mut self, project: &mut Project, claims: &mut Claims) {
-        self.start_judging(project);
+        self.start_analysing(project);
         self.away.clear();
         self.stop_seeking(claims);
         let stopped: Vec<_> = self
             .flights
             .extract_if(|_, flight| {
-                matches!(flight.phase, Phase::Queued | Phase::Running(_) | Phase::AwaitingWitness(..))
+                matches!(flight.phase, Phase::Queued | Phase::Running(_) | Phase::AwaitingCanary(..))
             })
             .collect();
         let running = stopped.iter().filter_map(|(id, flight)| {

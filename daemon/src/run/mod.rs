@@ -3,6 +3,7 @@
 mod ahead;
 mod archiving;
 mod build;
+mod canaries;
 mod channel;
 mod deciding;
 mod events;
@@ -17,7 +18,6 @@ mod queue;
 mod restoring;
 mod seeking;
 mod sharing;
-mod skipping;
 mod verify;
 
 pub use build::{Build, Claims};

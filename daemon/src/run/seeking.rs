@@ -67,11 +67,11 @@ impl Build {
         };
         let services = project.services().clone();
         match (provider == Provider::Remote).then(|| services.remotes.cache(&self.context)).flatten() {
-            None => self.mailbox.delegate(&services, self.client.id, id, |services| {
-                Done::Chosen(prospect.choose(services).map(Box::new))
-            }),
+            None => self
+                .mailbox
+                .delegate(&services, self.client.id, id, |_| Done::Chosen(prospect.choose().map(Box::new))),
             Some(cache) => self.inquire(project, id, async move {
-                Done::Chosen(match block_in_place(|| prospect.choose(&services)) {
+                Done::Chosen(match block_in_place(|| prospect.choose()) {
                     Ok(offer) => cache
                         .download(&offer, &services.store)
                         .await
@@ -116,8 +116,8 @@ impl Build {
         mut flight: Flight,
         (offer, found): (Offer, Found),
     ) -> Result<(), PlanError> {
-        // Somebody has compiled this very text, which makes the unit a witness.
-        self.testify(
+        // Somebody has compiled this very text, which makes the unit a canary.
+        self.confirm_contexts(
             project,
             &flight,
             offer.result.diagnostics.is_empty() && offer.result.provenance.skipped.is_none(),

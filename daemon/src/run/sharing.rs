@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::build::Build;
-use crate::cc::preprocess::{mix, name_hash};
 use crate::graph::ActionId;
+use crate::hash;
 use crate::project::Project;
 use crate::query::Task;
 
@@ -44,7 +44,7 @@ impl Build {
             *other == id || self.flights.get(other).is_some_and(|flight| flight.began.is_none())
         }) {
             let Some((setup, lead)) = project.shareable_lead(task, &self.context) else { continue };
-            let stretches: Vec<u64> = lead.iter().map(|&hash| mix(name_hash(&setup.0), hash)).collect();
+            let stretches: Vec<u64> = lead.iter().map(|&stretch| hash::of_name(&setup.0) ^ stretch).collect();
             stretches.iter().for_each(|&stretch| *counts.entry(stretch).or_default() += 1);
             counted.insert(other, stretches);
         }
@@ -61,7 +61,7 @@ impl Build {
             && !project.awaits_preamble(task, &self.context)
             && let Some(slot) = project.services().slots.take(0, usize::MAX, u64::MAX, &self.mailbox.wake)
         {
-            project.order_preamble(id, task, &self.context, Some((length, slot)));
+            project.request_preamble(id, task, &self.context, Some((length, slot)));
         }
     }
 }

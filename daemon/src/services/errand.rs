@@ -10,7 +10,7 @@ use rbuild_protocol::{AsPath, Environment, Job};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::task::block_in_place;
 
-use super::{Inquiry, Services};
+use super::Services;
 use crate::cc::command::file_name;
 use crate::cc::imprint::Reach;
 use crate::cc::shell;
@@ -19,6 +19,7 @@ use crate::files::{Kind, Stamp};
 use crate::frontend::depfile;
 use crate::graph::paths::{join, tidy};
 use crate::remote::{Cluster, Finished, Order, Tree, sha256};
+use crate::reuse::paths::Inquiry;
 
 const OUTPUTS: &[&str; 4] =
     &["rbuild-remote.d", "rbuild-remote.o", "rbuild-remote.root", "rbuild-remote.sums"];
@@ -193,7 +194,7 @@ impl Errand {
         let is_moved = !root.is_empty();
         let bears_moving = || {
             !object.contains_str(root)
-                && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.reach(services) < Reach::Roots)
+                && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.reach() < Reach::Roots)
         };
         // An absolute `#include` finds whatever the image has at that path.
         let is_the_images = |path: &BString| {

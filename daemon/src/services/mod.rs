@@ -1,27 +1,19 @@
 //! What all workspaces of a daemon share.
 
 mod errand;
-mod judge;
-mod offering;
-mod preamble;
-mod replay;
+mod preprocessing;
 mod slots;
 mod sources;
-mod survey;
 mod toolchains;
 mod workers;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use errand::{Compiled, Errand, Word};
-pub use judge::{Case, Earlier, Verdict, Witnessed};
-pub use offering::{Inquiry, Prospect, Setting};
-pub use preamble::{Made, Order, Trial};
-pub use replay::{Disk, Replay};
+pub(crate) use errand::{Compiled, Errand, Word};
+pub use preprocessing::{Compiler, Disk, Preprocessing};
 pub use slots::{Slot, Slots};
 pub use sources::{Sources, is_system_file};
-pub use survey::{Definition, survey};
 pub use toolchains::Toolchains;
 pub use workers::{Busy, Workers};
 
@@ -31,12 +23,12 @@ use crate::store::Store;
 
 pub struct Services {
     pub store: Store,
-    pub remotes: Remotes,
+    pub(crate) remotes: Remotes,
     checksums: errand::Checksums,
     pub contents: Contents,
     pub sources: Sources,
     pub toolchains: Toolchains,
-    pub dialects: replay::Dialects,
+    dialects: preprocessing::Dialects,
     pub workers: Workers,
     pub slots: Arc<Slots>,
     /// A private folder for short-lived files, which goes when the daemon does.

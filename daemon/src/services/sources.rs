@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::Services;
-use crate::cc::preprocess::Lexed;
-use crate::cc::scan::{Scan, scan};
 use crate::digest::Digest;
 use crate::files::unless_short;
+use crate::source::lexed::{Lexed, MOST_BYTES};
+use crate::source::scan::{Scan, scan};
 use crate::store::Shelf;
 
 /// Each edit adds a version, so a table is swept after this many, or after half as many as it holds.
@@ -79,7 +79,7 @@ impl Sources {
         self.scans.lock().get(&digest).cloned()
     }
 
-    /// What only one unit has read would be swept unused if this many more are to be replayed.
+    /// What only one unit has read would be swept unused if this many more are to be preprocessed.
     pub fn make_room_for(&self, units: usize) {
         if units > ADDITIONS_BEFORE_A_SWEEP {
             self.lexed.lock().table.retain(|_, (_, is_shared)| *is_shared);
@@ -121,12 +121,12 @@ impl Services {
             .or_else(|| Some(Arc::new(scan(&self.store.blob(Shelf::Sources, digest)?))))
     }
 
-    /// Scans the file, and keeps its text for judging later edits.
+    /// Scans the file, and keeps its text for analysing later edits.
     pub fn scan(self: &Arc<Self>, path: &Path) -> Arc<Scan> {
         let text = unless_short(path, std::fs::read(path)).unwrap_or_default();
         let (digest, scan) = (Digest::of(&text), Arc::new(scan(&text)));
         self.sources.add_scan(digest, scan.clone());
-        if !is_system_file(&rbuild_protocol::path_bytes(path)) {
+        if text.len() <= MOST_BYTES && !is_system_file(&rbuild_protocol::path_bytes(path)) {
             self.store_later(move |store| _ = store.put_blob(Shelf::Sources, digest, &text[..]));
         }
         scan

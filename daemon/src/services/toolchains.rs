@@ -33,7 +33,7 @@ impl Services {
     ) -> Arc<Toolchain> {
         let mut environment = environment.only(TOOL_VARIABLES);
         environment.set("LC_ALL", "C".into());
-        let mut key = KeyBuilder::new("probe");
+        let mut key = KeyBuilder::new("toolchain probe");
         key.bytes(program).list(flags).bytes(format!("{purpose:?}")).value(&environment);
         if !program.starts_with(b"/") || flags.iter().any(|flag| !flag.starts_with(b"-m")) {
             key.bytes(directory);

@@ -16,12 +16,14 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Provenance;
-use crate::cc::scan::Scan;
 use crate::digest::Digest;
 use crate::files::{Owner, Stamp};
 use crate::graph::{ActionId, FileId, FileMap, Paths};
+use crate::source::scan::Scan;
 
-const HEADER: &[u8] = b"rbuild journal 1\n";
+const HEADER: &[u8] = b"rbuild journal 2\n";
+/// The same but for its scans, which lack some traits. They are dropped, and the file is written anew.
+const FIRST_HEADER: &[u8] = b"rbuild journal 1\n";
 const ENTRIES_IN_A_BATCH: usize = 4096;
 
 /// A file with one content. Units share most of theirs.
@@ -90,18 +92,24 @@ pub struct Journal {
     pub last_build: u32,
 }
 
-/// Gives each batch to `take` while that wants more. None unless the file is whole.
+/// Gives each batch to `take` while that wants more. None unless the file is whole, and can be added to.
 fn read_batches(path: &Path, mut take: impl FnMut(Vec<Entry>) -> Option<()>) -> Option<()> {
     let (mut file, mut bytes) = (BufReader::with_capacity(64 << 10, File::open(path).ok()?), Vec::new());
     let (mut header, mut length) = ([0; HEADER.len()], [0; 4]);
-    file.read_exact(&mut header).ok().filter(|()| header == HEADER)?;
+    file.read_exact(&mut header).ok().filter(|()| header == HEADER || header == FIRST_HEADER)?;
     while !file.fill_buf().ok()?.is_empty() {
         file.read_exact(&mut length).ok()?;
         bytes.clear();
         file.by_ref().take(u32::from_le_bytes(length).into()).read_to_end(&mut bytes).ok()?;
-        take(unseal(&bytes)?)?;
+        let mut batch: Vec<Entry> = unseal(&bytes)?;
+        for entry in batch.iter_mut().filter(|_| header == FIRST_HEADER) {
+            if let Entry::Version { notes, .. } = entry {
+                notes.scan = None;
+            }
+        }
+        take(batch)?;
     }
-    Some(())
+    (header == HEADER).then_some(())
 }
 
 impl Journal {

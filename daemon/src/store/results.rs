@@ -25,7 +25,8 @@ pub struct Blob {
 pub struct Provenance {
     /// The version of the rules by which a compile was skipped.
     pub skipped: Option<u32>,
-    pub used_preamble: bool,
+    /// The version of the rules by which a preamble was used, or 0.
+    pub preamble: u8,
     /// Its debug information may differ from a plain compile's.
     pub is_equivalent: bool,
 }

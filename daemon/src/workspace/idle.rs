@@ -56,7 +56,7 @@ impl Workspace {
             self.project.serve(&context);
             self.project.prepare_preambles(&context);
             if !context.settings.disabled.skip {
-                self.project.index_some_units();
+                self.project.fingerprint_some_units();
             }
         }
     }

@@ -30,7 +30,7 @@ impl Workspace {
             let is_alone =
                 !self.activities.iter().any(|activity| activity.has_started() && !activity.is_ahead());
             let is_first = self.activities[..index].iter().all(Activity::is_ahead);
-            self.pass_on_promises(index);
+            self.share_canaries(index);
             let activity = &mut self.activities[index];
             let is_nested = !activity.context().parents.is_empty() || self.project.is_launcher;
             if !activity.has_started() && !activity.is_over() && (is_first && is_alone || is_nested) {
@@ -72,20 +72,20 @@ impl Workspace {
             self.lock.release();
         }
         if self.activities.is_empty() {
-            self.project.doubted.clear();
+            self.project.unconfirmed.clear();
         }
         has_more
     }
 
-    /// Each call of `rbuild cc` is a build of its own, and one witness serves them all.
-    fn pass_on_promises(&mut self, index: usize) {
+    /// Each call of `rbuild cc` is a build of its own, and one canary serves them all.
+    fn share_canaries(&mut self, index: usize) {
         let awaits =
-            matches!(&self.activities[index], Activity::Build(build) if build.witnesses.are_awaited());
+            matches!(&self.activities[index], Activity::Build(build) if build.canaries.are_awaited());
         if self.project.is_launcher && awaits {
             let builds = self.activities.iter().filter_map(Activity::build);
-            let promised = builds.flat_map(Build::promises).collect();
+            let held = builds.flat_map(Build::held_contexts).collect();
             if let Activity::Build(build) = &mut self.activities[index] {
-                build.witnesses.promised_elsewhere = promised;
+                build.canaries.held_elsewhere = held;
             }
         }
     }

@@ -5,22 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Findings;
+use super::survey::Definition;
 use crate::cc::layouts::Layout;
 use crate::graph::{ActionId, FileId};
+use crate::hash::Hash;
 use crate::project::Project;
 use crate::query::{self, LinkShape, Shape, Task};
-use crate::services::Definition;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Aspect {
     Layout,
     ClassTokens,
     /// Of the overload with this hash.
-    FunctionTokens(u64),
+    FunctionTokens(Hash),
 }
 
 /// The objects that have each form of a thing. A form is a hash, with a place or a size.
-type Forms = BTreeMap<(u64, String), Vec<FileId>>;
+type Forms = BTreeMap<(Hash, String), Vec<FileId>>;
 
 #[derive(Default)]
 pub struct Definitions(FxHashMap<(String, Aspect), Forms>);
@@ -47,7 +48,7 @@ impl Definitions {
 
     pub fn add_layouts(&mut self, object: FileId, layouts: &[Layout]) {
         for Layout { name, size, members } in layouts {
-            let form = (members.wrapping_add(*size), size.to_string());
+            let form = (members.wrapping_add((*size).into()), size.to_string());
             self.0.entry((name.clone(), Aspect::Layout)).or_default().entry(form).or_default().push(object);
         }
     }

@@ -5,10 +5,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Findings;
 use crate::cc::command::file_name;
-use crate::cc::scan::Traits;
 use crate::graph::FileId;
 use crate::project::Project;
 use crate::query;
+use crate::source::scan::Traits;
 
 /// Gives the headers that have no guard.
 pub fn check_names(project: &Project, objects: &[FileId], findings: &mut Findings) -> FxHashSet<FileId> {

@@ -2,6 +2,7 @@
 
 mod definitions;
 mod guards;
+mod survey;
 
 use std::collections::BTreeMap;
 
@@ -9,12 +10,12 @@ use bstr::ByteSlice;
 use definitions::Definitions;
 use parking_lot::Mutex;
 use rbuild_protocol::cores;
+use survey::survey;
 
 use crate::cc::language::Language;
 use crate::graph::FileId;
 use crate::project::Project;
 use crate::query;
-use crate::services::survey;
 
 #[derive(Default)]
 pub struct Findings {
@@ -75,9 +76,9 @@ pub fn lint(project: &mut Project) -> Result<Findings, String> {
         return Err("no unit is up to date, and lint reads what has been built; run `rbuild` first".into());
     }
     findings.units = objects.len();
-    let (project, services) = (&*project, project.services());
+    let project = &*project;
     let unguarded = guards::check_names(project, &objects, &mut findings);
-    let to_replay = |&object: &FileId| {
+    let to_survey = |&object: &FileId| {
         let unit = project.unit_of(object)?;
         let language = unit.setup.setup(&project.db).language;
         let is_wanted = language == Language::Cxx
@@ -88,22 +89,25 @@ pub fn lint(project: &mut Project) -> Result<Findings, String> {
                 object,
                 unit.source,
                 project.db.paths.get(unit.source),
-                project.replay(unit),
+                project.preprocessing(unit),
                 language == Language::Cxx,
             )
         })
     };
-    let (replays, definitions) =
-        (Vec::from_iter(objects.iter().filter_map(to_replay)), Mutex::new(Definitions::default()));
-    let surveys = cores::share_out(&replays, |(object, _, path, replay, is_cxx)| {
-        let survey = replay.run(services, path, |preprocessor| survey(preprocessor, *is_cxx))?;
+    let (units, definitions) =
+        (Vec::from_iter(objects.iter().filter_map(to_survey)), Mutex::new(Definitions::default()));
+    let surveys = cores::share_out(&units, |(object, _, path, preprocessing, is_cxx)| {
+        let survey = preprocessing.run(path, |preprocessor| survey(preprocessor, *is_cxx))?;
         definitions.lock().add(*object, survey.definitions);
         Ok::<_, String>(survey.repeats)
     });
     let mut definitions = definitions.into_inner();
-    for ((object, source, .., is_cxx), survey) in replays.iter().zip(surveys) {
+    for ((object, source, .., is_cxx), survey) in units.iter().zip(surveys) {
         for repeat in survey.unwrap_or_else(|doubt| {
-            findings.pass_over(*source, format!("the text of units that cannot be replayed, since {doubt}"));
+            findings.pass_over(
+                *source,
+                format!("the text of units that rbuild cannot preprocess, since {doubt}"),
+            );
             Vec::new()
         }) {
             let (header, [first, second]) = (repeat.header.as_bstr(), &repeat.places);
@@ -131,7 +135,7 @@ pub fn lint(project: &mut Project) -> Result<Findings, String> {
     definitions.compare(
         project,
         &tasks,
-        &replays.iter().filter(|replay| replay.4).map(|replay| replay.0).collect::<Vec<_>>(),
+        &units.iter().filter(|unit| unit.4).map(|unit| unit.0).collect::<Vec<_>>(),
         &mut findings,
     );
     Ok(findings)

@@ -1,26 +1,24 @@
 //! A workspace's preambles, and which fits a unit. They are files of the running daemon, made again in idle
 //! time after a restart.
 
-mod orders;
+mod requests;
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use bstr::BString;
-use orders::Making;
 use rbuild_protocol::{Context, DebugInfo};
+use requests::Making;
 use rustc_hash::FxHashSet;
 
 use super::Project;
-use super::skip::{NotSkipped, traits};
-use crate::cc::private_fields::completed_late;
 use crate::digest::Digest;
 use crate::graph::{ActionId, FileId};
 use crate::query::{self, Task, UnitShape};
-use crate::services::{Made, is_system_file};
+use crate::reuse::NotSkipped;
+use crate::reuse::preamble::{Candidate, NoPreamble, Precompiled, changes_debug_info};
 
 pub struct Preamble {
-    pub flags: Vec<BString>,
     pub files: Vec<FileId>,
     /// What a plain compile's depfile lists between the source and the cut, where depfiles stay.
     pub listed: Vec<BString>,
@@ -30,27 +28,7 @@ pub struct Preamble {
     /// Each open file, None for the unit's source, with the number and hash of its directives before the cut.
     heads: Vec<(Option<FileId>, usize, u64)>,
     digest: Digest,
-    made: Made,
-}
-
-pub enum NoPreamble {
-    Disabled,
-    NotSkipped(NotSkipped),
-    Depfile,
-    Flags,
-    DebugInfo,
-}
-
-impl std::fmt::Display for NoPreamble {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(match self {
-            Self::Disabled => "RBUILD_DISABLE has `preamble`",
-            Self::NotSkipped(reason) => return reason.fmt(formatter),
-            Self::Depfile => "its depfile is kept, and lists no system headers, as with -MMD",
-            Self::Flags => "it has -include, or flags for modules",
-            Self::DebugInfo => "a preamble would change its debug information",
-        })
-    }
+    pub precompiled: Precompiled,
 }
 
 #[derive(Default)]
@@ -59,10 +37,10 @@ pub struct Preambles {
     ready: Vec<Arc<Preamble>>,
     making: Vec<Making>,
     /// Units that are being worked on.
-    wishes: Vec<ActionId>,
+    candidates: Vec<ActionId>,
     edited_headers: Vec<FileId>,
-    /// Each order is placed once, whatever comes of it.
-    ordered: FxHashSet<Digest>,
+    /// Each request is made once, whatever comes of it.
+    requested: FxHashSet<Digest>,
 }
 
 impl Project {
@@ -70,21 +48,20 @@ impl Project {
     fn tolerates_preamble(&self, task: Task, context: &Context) -> Result<(&UnitShape, bool), NoPreamble> {
         let unit =
             query::shape(&self.db, task).unit().ok_or(NoPreamble::NotSkipped(NotSkipped::NotPlainSource))?;
-        let setup = unit.setup.setup(&self.db);
-        let traits = traits(setup, unit.tool(&self.db).is_clang());
-        let is_equivalent = setup.has_debug_info() && (traits.is_clang || traits.optimises);
-        Err(match self.obstacle(task, unit) {
-            _ if context.settings.disabled.preamble => NoPreamble::Disabled,
-            Some(obstacle) => NoPreamble::NotSkipped(obstacle),
-            _ if !unit.lists_all => NoPreamble::Depfile,
-            _ if setup.forced_includes().next().is_some()
-                || setup.has_flag(|flag| flag.starts_with(b"-fmodule")) =>
-            {
-                NoPreamble::Flags
-            }
-            _ if is_equivalent && context.settings.debug_info == DebugInfo::Exact => NoPreamble::DebugInfo,
-            _ => return Ok((unit, is_equivalent)),
-        })
+        if context.settings.disabled.preamble {
+            return Err(NoPreamble::Disabled);
+        }
+        if let Some(obstacle) = self.obstacle(task, unit) {
+            return Err(NoPreamble::NotSkipped(obstacle));
+        }
+        if !unit.lists_all {
+            return Err(NoPreamble::Depfile);
+        }
+        let is_equivalent = changes_debug_info(unit.setup.setup(&self.db), self.sensitivity(unit))?;
+        if is_equivalent && context.settings.debug_info == DebugInfo::Exact {
+            return Err(NoPreamble::DebugInfo);
+        }
+        Ok((unit, is_equivalent))
     }
 
     fn lead(&self, unit: &UnitShape, file: FileId) -> &[u64] {
@@ -122,37 +99,25 @@ impl Project {
         (!unit.keeps_depfile || self.earlier_depfile(id, task).is_some()).then_some(())?;
         let fitting =
             self.preambles.ready.iter().enumerate().filter(|(_, preamble)| self.fits(preamble, unit));
-        let (index, _) = fitting.max_by_key(|(_, preamble)| preamble.made.tokens)?;
+        let (index, _) = fitting.max_by_key(|(_, preamble)| preamble.precompiled.tokens())?;
         self.preambles.ready[index..].rotate_left(1);
         self.preambles.ready.last().cloned()
     }
 
-    /// Starts to check, beside the compile, that the preamble hides no warning of an unused field.
-    pub fn vet_preamble(&self, task: Task, preamble: &Preamble) -> Option<JoinHandle<bool>> {
-        let db = &self.db;
-        let unit = query::shape(db, task).unit().filter(|unit| self.warns_of_unused_fields(unit))?;
-        let own = preamble.files.iter().filter(|&&file| !is_system_file(&db.paths.get(file)));
-        let own: FxHashSet<(u64, u64)> = own.filter_map(|&file| Some(db.stamp(file)?.identity())).collect();
-        let (replay, source, services) =
-            (self.replay(unit), db.paths.get(unit.source), self.services().clone());
-        (!own.is_empty()).then(|| {
-            std::thread::spawn(move || {
-                let open = replay.run(&services, &source, |preprocessor| {
-                    completed_late(preprocessor, |file| !own.contains(&file))
-                });
-                open.is_ok_and(|files| files.is_empty())
-            })
-        })
+    fn preamble_candidate(&self, unit: &UnitShape) -> Candidate {
+        let (source, setup) = (unit.source_name(&self.db), unit.setup.setup(&self.db));
+        Candidate::new(self.preprocessing(unit), source, setup, self.sensitivity(unit))
     }
 
-    fn warns_of_unused_fields(&self, unit: &UnitShape) -> bool {
-        let groups = ["all", "most", "everything", "unused", "unused-private-field"].map(str::as_bytes);
-        let enables = |flag: &[u8]| {
-            flag.strip_prefix(b"-Werror=")
-                .or(flag.strip_prefix(b"-W"))
-                .is_some_and(|group| groups.contains(&group))
-        };
-        unit.tool(&self.db).is_clang() && unit.setup.setup(&self.db).has_flag(enables)
+    /// Starts to check, beside the compile, that the unit reads the same with the preamble.
+    pub fn check_preamble(
+        &self,
+        task: Task,
+        preamble: &Arc<Preamble>,
+    ) -> Option<JoinHandle<Result<(), String>>> {
+        let (candidate, preamble) =
+            (self.preamble_candidate(query::shape(&self.db, task).unit()?), preamble.clone());
+        Some(std::thread::spawn(move || preamble.precompiled.check(&candidate)))
     }
 
     pub fn discard_preamble(&mut self, preamble: &Arc<Preamble>) {

@@ -1,0 +1,184 @@
+//! Enters each declaration of a unit in its table of names.
+
+use std::ops::Range;
+
+use super::inert::{is_harmless_attribute, without_underscores};
+use super::names::{EntityId, Meaning, Names, Sorts};
+use crate::hash::{self, Hash, Hasher};
+use crate::source::declarations::{Declaration, Derivation, Extent, Name, Role, Sort, Specifiers, Window};
+
+/// What the names among some tokens mean.
+#[derive(Default)]
+pub struct Referred {
+    pub meaning: Meaning,
+    entities: Vec<EntityId>,
+}
+
+impl Referred {
+    pub fn of(names: &Names, window: &Window, ranges: impl IntoIterator<Item = Range<usize>>) -> Self {
+        let mut referred = Self::default();
+        for tokens in ranges {
+            names.look_up(window, tokens, |used| {
+                referred.meaning += used.meaning;
+                referred.entities.extend(used.found.unwrap_or_default());
+            });
+        }
+        referred
+    }
+}
+
+pub struct Declarer<'d, 'a> {
+    pub names: &'d mut Names,
+    pub window: &'d Window<'a>,
+    pub declaration: &'d Declaration,
+    pub is_cxx: bool,
+}
+
+impl Declarer<'_, '_> {
+    /// All of the declaration but a function's body.
+    fn head(&self) -> Range<usize> {
+        let Declaration { tokens, body, .. } = self.declaration;
+        tokens.start..body.as_ref().map_or(tokens.end, |body| body.start)
+    }
+
+    /// The tokens before the first brace of the head, and those after the last.
+    fn outside_braces(&self) -> [Range<usize>; 2] {
+        let (head, text) = (self.head(), |index: usize| self.window.tokens[index].text);
+        let open = head.clone().find(|&index| text(index) == b"{").unwrap_or(head.end);
+        let after = head.clone().rfind(|&index| text(index) == b"}").map_or(head.end, |close| close + 1);
+        [head.start..open, after..head.end]
+    }
+
+    fn has_attribute(&self, counts: impl Fn(usize) -> bool) -> bool {
+        self.outside_braces()
+            .into_iter()
+            .flatten()
+            .any(|index| self.window.roles[index] == Role::AttributeName && counts(index))
+    }
+
+    /// `text` is a hash of all that it says of what it declares.
+    pub fn declare(&mut self, text: Hash) {
+        let (window, declaration) = (self.window, self.declaration);
+        let names_types = declaration
+            .names
+            .iter()
+            .any(|name| !matches!(name.sort, Sort::Function | Sort::Variable | Sort::Concept));
+        // Only a prototype is ever inert in C++, and it can reach no further than a class's bases.
+        let reaching = match &declaration.class {
+            Some(class) => class.bases.clone(),
+            None if self.is_cxx && !names_types => 0..0,
+            None => self.head(),
+        };
+        let referred = Referred::of(self.names, window, [reaching]);
+        let full = hash::combine([text, referred.meaning.full]);
+        let has_attribute =
+            self.has_attribute(|index| without_underscores(window.tokens[index].text) != b"visibility");
+        let is_computed =
+            self.outside_braces().into_iter().flatten().any(|index| window.roles[index] == Role::Expression);
+        let has_enum = declaration.names.iter().any(|name| name.sort == Sort::Enumerator);
+        let identity = match &declaration.body {
+            _ if has_attribute || is_computed || has_enum => full,
+            None if self.outside_braces()[1].is_empty() => hash::combine([text, referred.meaning.identity]),
+            _ => self.identity_without_braces(),
+        };
+        for name in &declaration.names {
+            if name.is_qualified() && name.sort != Sort::Imported
+                || self.is_cxx && name.extent == Extent::Mention
+            {
+                continue;
+            }
+            let entity = self.names.entity(window.tokens[name.last].hash);
+            let known = self.names.sorts(entity);
+            let mut meaning = Meaning { identity, full };
+            if matches!(name.sort, Sort::Class | Sort::Enum) {
+                // A class is the same one however often it is declared, and whether or not it is complete.
+                let says_more = has_attribute && name.extent != Extent::Mention
+                    || name.sort == Sort::Enum && name.extent != Extent::Mention;
+                let first = if known.contains(Sorts::TAG) { 0 } else { self.identity_of_tag(name) };
+                meaning.identity = first.wrapping_add(if says_more { full } else { 0 });
+                meaning.full =
+                    first.wrapping_add(if says_more || name.extent == Extent::Definition { full } else { 0 });
+            }
+            let is_defined =
+                !matches!(name.sort, Sort::Class | Sort::Enum) || name.extent == Extent::Definition;
+            self.names.declare(
+                entity,
+                self.sorts(name, known),
+                meaning,
+                if is_defined { &referred.entities } else { &[] },
+            );
+        }
+        // A member can point to a tag that the same declaration is the first to name.
+        if !self.is_cxx && declaration.names.len() > 1 {
+            let again = Referred::of(self.names, window, [self.head()]);
+            for name in declaration.names.iter().filter(|name| name.extent != Extent::Mention) {
+                let entity = self.names.entity(window.tokens[name.last].hash);
+                self.names.declare(entity, Sorts::empty(), Meaning::default(), &again.entities);
+            }
+        }
+    }
+
+    fn identity_without_braces(&self) -> Hash {
+        let mut hasher = Hasher::default();
+        for index in self.outside_braces().into_iter().flatten() {
+            hasher.bytes(self.window.tokens[index].text);
+        }
+        let referred = Referred::of(self.names, self.window, self.outside_braces());
+        hasher.number(self.declaration.body.is_some()).hash(referred.meaning.identity).finish()
+    }
+
+    fn identity_of_tag(&self, name: &Name) -> Hash {
+        let tokens = &self.window.tokens[self.declaration.tokens.start..=name.last];
+        let key =
+            tokens.iter().rev().find(|token| matches!(token.text, b"struct" | b"class" | b"union" | b"enum"));
+        let key = key.filter(|_| !self.is_cxx).map_or(0, |key| key.hash);
+        let is_template = self.declaration.specifiers.contains(Specifiers::TEMPLATE);
+        hash::combine([self.window.tokens[name.last].hash.into(), key.into(), is_template.into()])
+    }
+
+    fn sorts(&self, name: &Name, known: Sorts) -> Sorts {
+        match name.sort {
+            Sort::Class | Sort::Enum => Sorts::TAG,
+            Sort::Alias if self.may_be_function_type(name) => Sorts::FUNCTION_ALIAS,
+            Sort::Alias => Sorts::ALIAS,
+            Sort::Imported | Sort::NamespaceAlias => {
+                let mut sorts = Sorts::empty();
+                self.names.look_up(self.window, self.head(), |used| sorts = used.sorts);
+                sorts
+            }
+            Sort::Enumerator => Sorts::ENUMERATOR,
+            Sort::Function if self.is_fragile(known) => Sorts::FUNCTION | Sorts::FRAGILE,
+            Sort::Function => Sorts::FUNCTION,
+            Sort::Variable | Sort::Concept | Sort::Namespace => Sorts::VARIABLE,
+        }
+    }
+
+    fn may_be_function_type(&self, name: &Name) -> bool {
+        let is_suspect = |index: usize| match self.window.roles[index] {
+            Role::Type => self.names.sorts_of(self.window.tokens[index].hash).contains(Sorts::FUNCTION_ALIAS),
+            role => role == Role::Expression,
+        };
+        name.derivation == Derivation::Function
+            || name.derivation == Derivation::None
+                && self.outside_braces().into_iter().flatten().any(is_suspect)
+    }
+
+    /// A call from unused code leaves no trace on an ordinary extern function, or on a static inline one that
+    /// a header has defined.
+    fn is_fragile(&self, known: Sorts) -> bool {
+        let (Window { tokens, roles }, Declaration { specifiers, body, .. }) =
+            (self.window, self.declaration);
+        let linkage = *specifiers & (Specifiers::STATIC | Specifiers::INLINE);
+        let is_inline = linkage == Specifiers::STATIC | Specifiers::INLINE
+            && body.is_some()
+            && !tokens[self.head().start].in_main_file();
+        let is_redeclared = known.contains(Sorts::FUNCTION);
+        self.is_cxx
+            || !linkage.is_empty() && !is_inline
+            || self.head().any(|index| {
+                is_harmless_attribute(&tokens[index], roles[index]) == Some(false)
+                    || is_redeclared && tokens[index].text.ends_with(b"asm__")
+                    || is_redeclared && matches!(tokens[index].text, b"asm" | b"__asm")
+            })
+    }
+}
