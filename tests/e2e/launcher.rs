@@ -95,7 +95,7 @@ fn any_call_gives_what_the_compiler_gives() {
 }
 
 #[test]
-fn calls_that_run_together_share_one_witness_and_each_gives_its_own_warning() {
+fn calls_that_run_together_share_one_canary_and_each_gives_its_own_warning() {
     let sandbox = counting(&[FILES[0]]);
     (0..8).for_each(|unit| sandbox.write(format!("u{unit}.c"), format!("#include \"h.h\"\nint u{unit};\n")));
     sandbox.write(
@@ -147,15 +147,15 @@ fn a_unit_that_is_being_worked_on_gets_a_preamble_and_the_plain_depfile() {
 }
 
 #[test]
-fn a_call_does_not_wait_for_ever_for_a_witness_that_is_held_up() {
+fn a_call_does_not_wait_for_ever_for_a_canary_that_is_held_up() {
     let sandbox = counting(&FILES);
     let gate = "if [ -e hold ]; then mv hold held; while [ -e held ]; do sleep 0.05; done; fi";
     sandbox.script("bin/as", &format!("{gate}\nexec /usr/bin/as \"$@\""));
     sandbox
         .shell("rbuild cc gcc -c a.c && rbuild cc gcc -c b.c && echo 'int more(void);' >> h.h && touch hold");
-    let mut witness = sandbox.command(own("rbuild")).args(["cc", "gcc", "-c", "a.c"]).spawn().unwrap();
-    wait_until("the witness is held", || sandbox.path("held").exists());
+    let mut canary = sandbox.command(own("rbuild")).args(["cc", "gcc", "-c", "a.c"]).spawn().unwrap();
+    wait_until("the canary is held", || sandbox.path("held").exists());
     cc(&sandbox, "gcc -c b.c").exits(0);
     sandbox.shell("rm held");
-    assert!(witness.wait().unwrap().success());
+    assert!(canary.wait().unwrap().success());
 }

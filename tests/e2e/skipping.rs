@@ -66,7 +66,7 @@ fn an_error_or_a_warning_in_what_nobody_uses_still_appears() {
     assert_eq!(edit(&units, "/* two */", "int added();"), 0);
 }
 
-/// Whichever unit is the witness, the one that the edit concerns must notice.
+/// Whichever unit is the canary, the one that the edit concerns must notice.
 #[track_caller]
 fn edit_for_each_unit(command: &str, header: &str, body: &str, old: &str, new: &str) {
     for concerned in [0, 2] {

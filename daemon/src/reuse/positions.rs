@@ -24,13 +24,17 @@ pub fn seen_by(name: &[u8], dialect: &Dialect) -> Seen {
         // Compilers spell the built-ins for positions in capitals.
         Some(rest) if rest.first().is_some_and(u8::is_ascii_uppercase) => Seen::All,
         Some(rest) if rest.contains_str("location") || rest.starts_with(b"dump") => Seen::All,
-        None if dialect.is_clang && dialect.is_cxx && name == b"__PRETTY_FUNCTION__" => Seen::OfUnnamedTypes,
+        None if dialect.is_clang && name == b"__PRETTY_FUNCTION__" => Seen::OfUnnamedTypes,
         _ => Seen::None,
     }
 }
 
 /// Whether the tokens may have a lambda, or a class or enumeration with no name.
 pub fn may_have_unnamed_type(tokens: &[Output], dialect: &Dialect) -> bool {
+    // In C, only a function's own definition can show one in its name.
+    if !dialect.is_cxx && tokens.last().is_none_or(|last| last.text != b"}") {
+        return false;
+    }
     let is_identifier = |token: &Output| token.kind == Kind::Name && dialect.keywords.of(token).is_none();
     let opens_lambda = |before: &Output, next: &Output| {
         next.text != b"["
@@ -42,7 +46,7 @@ pub fn may_have_unnamed_type(tokens: &[Output], dialect: &Dialect) -> bool {
             b"struct" | b"class" | b"union" | b"enum" => {
                 !is_identifier(&pair[1]) && dialect.keywords.of(&pair[1]) != Some(Keyword::ClassKey)
             }
-            b"[" => index > 0 && opens_lambda(&tokens[index - 1], &pair[1]),
+            b"[" => dialect.is_cxx && index > 0 && opens_lambda(&tokens[index - 1], &pair[1]),
             _ => false,
         })
 }

@@ -16,6 +16,8 @@ pub struct Editor {
     is_cxx: bool,
     hunks: Vec<Hunk>,
     recent: Vec<String>,
+    /// While it is not empty, only these lines are edited.
+    focus: Vec<String>,
     fresh_names: usize,
 }
 
@@ -69,6 +71,7 @@ impl Editor {
             is_cxx: subject.is_cxx,
             hunks: hunks::of_package(subject.package),
             recent: Vec::new(),
+            focus: Vec::new(),
             fresh_names: 0,
         }
     }
@@ -121,6 +124,11 @@ impl Editor {
     /// A line that is wanted, and if possible one that has a recent name or is next to one.
     fn line(&mut self, lines: &[String], is_wanted: impl Fn(usize) -> bool) -> usize {
         let wanted: Vec<usize> = (0..lines.len()).filter(|&line| is_wanted(line)).collect();
+        let in_focus: Vec<usize> =
+            wanted.iter().copied().filter(|&line| self.focus.contains(&lines[line])).collect();
+        if let Some(line) = self.random.choice(in_focus) {
+            return line;
+        }
         let is_recent = |line: &String| {
             words(line).into_iter().any(|word| self.recent.iter().any(|name| *name == line[word.clone()]))
         };
@@ -167,7 +175,7 @@ impl Editor {
         }
         .unwrap();
         match self.random.u8(..20) {
-            0..6 => self.insert_snippet(tree, file, users),
+            0..6 => drop(self.insert_snippet(tree, file, users)),
             6 if self.is_cxx => self.insert_member(tree, file),
             7 => self.apply_hunk(tree, files),
             8..11 => self.change(tree, file, Self::change_layout),
@@ -179,7 +187,22 @@ impl Editor {
         }
     }
 
-    fn insert_snippet(&mut self, tree: &mut Tree, file: &str, users: &[String]) {
+    /// Changes one of `lines`, which `file` has.
+    pub fn edit_lines(&mut self, tree: &mut Tree, file: &str, lines: &[String]) {
+        self.focus = lines.to_vec();
+        match self.random.u8(..10) {
+            0..2 => self.change(tree, file, Self::change_layout),
+            2..6 => self.change(tree, file, Self::rearrange),
+            _ => {
+                let other = self.existing_name(&tree[file], 'N');
+                self.change(tree, file, |this, lines| this.change_word(lines, other));
+            }
+        }
+        self.focus.clear();
+    }
+
+    /// Gives the lines that `file` has gained.
+    pub fn insert_snippet(&mut self, tree: &mut Tree, file: &str, users: &[String]) -> Vec<String> {
         let own = if self.is_cxx { snippets::CXX } else { snippets::C };
         let list = if self.random.u8(..8) < if self.is_cxx { 3 } else { 1 } { own } else { snippets::COMMON };
         let snippet = self.random.choice(list.trim().lines().collect::<Vec<_>>()).unwrap();
@@ -187,8 +210,13 @@ impl Editor {
         let (text, usage) = filled.split_once(" => ").unwrap_or((&filled, ""));
         self.change(tree, file, |this, lines| lines.insert(this.gap(lines), text.to_owned()));
         let name = file.rsplit('/').next().unwrap();
-        let includers: Vec<&String> =
+        let (is_for_header, usage) =
+            usage.strip_prefix("header: ").map_or((false, usage), |usage| (true, usage));
+        let mut includers: Vec<&String> =
             users.iter().filter(|user| *user != file && tree[*user].contains(name)).collect();
+        if includers.iter().any(|user| user.ends_with(".h") == is_for_header) {
+            includers.retain(|user| user.ends_with(".h") == is_for_header);
+        }
         if let Some(user) = self.random.choice(includers).filter(|_| !usage.is_empty()) {
             self.change(tree, user, |this, lines| {
                 let end = lines
@@ -199,6 +227,7 @@ impl Editor {
                 lines.insert(place, usage.to_owned());
             });
         }
+        text.lines().map(str::to_owned).collect()
     }
 
     fn insert_member(&mut self, tree: &mut Tree, file: &str) {
@@ -275,10 +304,23 @@ impl Editor {
         let line = lines[place].clone();
         let is_recent = |word: &Range<usize>| self.recent.iter().any(|name| *name == line[word.clone()]);
         let recent: Vec<_> = words(&line).into_iter().filter(is_recent).collect();
-        let words = if recent.is_empty() || self.random.bool() { words(&line) } else { recent };
+        let is_value = |word: &Range<usize>| {
+            matches!(&line[word.clone()], "int" | "short" | "true")
+                || line[word.clone()].parse::<u32>().is_ok()
+        };
+        let values: Vec<_> = words(&line).into_iter().filter(is_value).collect();
+        let words = self
+            .random
+            .choice(
+                [words(&line), recent, values]
+                    .into_iter()
+                    .filter(|words| !words.is_empty())
+                    .collect::<Vec<_>>(),
+            )
+            .unwrap_or_default();
         let Some(word) = self.random.choice(words) else { return };
         let replacement = match &line[word.clone()] {
-            "int" | "short" | "char" | "float" => "long".to_owned(),
+            "int" | "short" | "char" | "float" if self.random.u8(..4) > 0 => "long".to_owned(),
             "true" => "false".to_owned(),
             number if number.parse::<u32>().is_ok() => self.random.u8(1..70).to_string(),
             name => match self.random.u8(..6) {

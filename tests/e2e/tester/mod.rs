@@ -23,31 +23,43 @@ use trial::{Fault, Spoiler, Trial};
 use crate::fixtures::scale;
 use crate::in_process::Host;
 
-const EDITS: usize = 40;
+const ROUNDS: usize = 10;
+const EDITS_WITH_PREAMBLE: usize = 40;
 /// A long run goes on past a fault, so that one run shows several kinds.
 const MOST_FAULTS: usize = 100;
 
+/// Each file as often as it is read, and sources less often.
+fn files_to_edit(trial: &Trial, editor: &mut Editor) -> Vec<String> {
+    let read = trial.built.values().flat_map(|compiled| trial.own_files(compiled));
+    read.filter(|file| file.ends_with(".h") || editor.random.u8(..4) == 0).collect()
+}
+
+/// In each round a snippet is added and then changed in several ways, and some edits go anywhere.
 fn edit_and_skip(trial: &mut Trial, editor: &mut Editor) -> Result<(), Box<Fault>> {
-    for _ in 0..EDITS {
-        // A header is chosen as often as it is read.
-        let read = trial.built.values().flat_map(|compiled| trial.own_files(compiled));
-        let files: Vec<String> =
-            read.filter(|file| file.ends_with(".h") || editor.random.u8(..4) == 0).collect();
-        let users: Vec<String> = trial
-            .built
-            .values()
-            .flat_map(|compiled| trial.own_files(compiled))
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect();
-        if files.is_empty() {
-            break;
-        }
+    let users = Vec::from_iter(BTreeSet::from_iter(
+        trial.built.values().flat_map(|compiled| trial.own_files(compiled)),
+    ));
+    for _ in 0..ROUNDS {
+        let files = files_to_edit(trial, editor);
+        let base = files.iter().find(|file| file.ends_with("base.h")).filter(|_| editor.random.u8(..4) > 0);
+        let Some(file) = base.or(editor.random.choice(&files)) else { break };
         let mut after = trial.project.tree.clone();
-        editor.edit(&mut after, &files, &users);
-        let adds_name = after.values().map(String::len).sum::<usize>()
-            > trial.project.tree.values().map(String::len).sum::<usize>() + 25;
-        trial.skip(&after, adds_name || editor.random.u8(..4) == 0)?;
+        let lines = editor.insert_snippet(&mut after, file, &users);
+        trial.skip(&after, true)?;
+        let mut tried = vec![after[file].clone()];
+        for _ in 0..if trial.project.tree == after { 4 + 2 * lines.len() } else { 0 } {
+            let mut after = trial.project.tree.clone();
+            editor.edit_lines(&mut after, file, &lines);
+            if !tried.contains(&after[file]) {
+                tried.push(after[file].clone());
+                trial.skip(&after, false)?;
+            }
+        }
+        for _ in 0..3 {
+            let mut after = trial.project.tree.clone();
+            editor.edit(&mut after, &files, &users);
+            trial.skip(&after, editor.random.u8(..6) == 0)?;
+        }
     }
     Ok(())
 }
@@ -60,9 +72,13 @@ fn edit_with_preamble(trial: &mut Trial, editor: &mut Editor) -> Result<(), Box<
     let files: Vec<String> = trial.own_files(&trial.built[&unit]).into_iter().collect();
     // Some edits come first, so that the headers have new things for the later ones to use.
     let mut earlier_uses = Vec::new();
-    for _ in 0..8 {
+    for _ in 0..12 {
         let mut after = trial.project.tree.clone();
-        editor.edit(&mut after, &files, std::slice::from_ref(&unit));
+        let headers = files
+            .iter()
+            .filter(|file| file.ends_with("base.h") || after[&unit].contains(&file[file.len() - 6..]));
+        let header = editor.random.choice(headers.collect::<Vec<_>>()).unwrap_or(&unit);
+        editor.insert_snippet(&mut after, header, std::slice::from_ref(&unit));
         let source = after.insert(unit.clone(), trial.project.tree[&unit].clone()).unwrap();
         earlier_uses
             .extend(source.strip_prefix(&after[&unit]).filter(|usage| !usage.is_empty()).map(str::to_owned));
@@ -82,7 +98,7 @@ fn edit_with_preamble(trial: &mut Trial, editor: &mut Editor) -> Result<(), Box<
     for other in before.units.iter().filter(|&other| *other != unit) {
         trial.use_preamble(&before.tree, other, &preamble).map_err(with_preamble)?;
     }
-    for _ in 0..EDITS {
+    for _ in 0..EDITS_WITH_PREAMBLE {
         let mut after = trial.project.tree.clone();
         match earlier_uses.pop() {
             Some(usage) => *after.get_mut(&unit).unwrap() += &usage,

@@ -16,9 +16,13 @@ fn edit_and_build(seed: u64) -> usize {
     let (mut tree, mut written, units) =
         (project.tree.clone(), project.tree, Units::new(sandbox, project.command, project.units));
     units.build_and_compare(true, "at first");
-    let is_included = |header: &&str| units.sources.iter().any(|source| tree[source].contains(header));
-    let headers: Vec<String> =
-        subject.headers.split_whitespace().filter(is_included).map(str::to_owned).collect();
+    let is_included = |file: &&String| {
+        units
+            .sources
+            .iter()
+            .any(|source| tree[source].contains(&format!("{}\"", file.rsplit('/').next().unwrap())))
+    };
+    let headers: Vec<String> = tree.keys().filter(is_included).cloned().collect();
     let mut skipped = 0;
     for step in 0..12 {
         let mut after = tree.clone();

@@ -1,6 +1,6 @@
 //! What the tester inserts. All of it is model-written.
 //!
-//! A snippet is a line for a header. After `=>` comes a line for another header or a source, which uses it.
+//! A snippet is a line for a header. After `=>` comes a line that uses it, for a source or another `header:`.
 //! `~` is a line break. `$A` to `$D` are new names, and the others come from the project: `$T` is a type, `$F` a
 //! function, `$M` a member, `$K` a constant, `$H` a header and `$N` any name. `$1` is a small number.
 
@@ -12,9 +12,9 @@ $T $A($T value, int);
 void $A(char out[$K]);
 void $N(void);
 void $A(void (*callback)($T *, int), ...);
-extern int $A, $B; => int $B = 1, $C = 2, $A = 3;
-int $A(void), $B(void); => int $B(void) { return 2; } int $C(void) { return 3; } int $A(void) { return 1; }
-void $A(void *p); => int $B; void $A(void *p) { $B -= !p; } void $C(void *p, void *q) { $A(p); $A(q); }
+extern int $A, $B;~static inline int $D(void) { return &$A == &$B; } => int $B = 1, $C = 2, $A = 3;
+int $A(void), $B(void);~static inline int $D(void) { return $A == $B; } => int $B(void) { return 2; } int $C(void) { return 3; } int $A(void) { return 1; }
+void $A(void *p);~void *$D(void) __attribute__((malloc($A))); => int $B; void $A(void *p) { $B -= !p; } void $C(void *p, void *q) { $A(p); $A(q); }
 void *$A(int size) __attribute__((malloc($F)));
 void *$A(int size) __attribute__((malloc, alloc_size(1), warn_unused_result));
 extern $T $A;
@@ -23,7 +23,10 @@ typedef unsigned short $A; => $A $B = sizeof($A);
 typedef short $O; => struct $A { $O x, y; }; int $B(struct $A *p) { return p->y; }
 typedef $T *$A;
 typedef int (*$A)(int); => int $B($A call) { return call(1); }
-typedef struct $A $B;~struct $A { int $C; }; => static inline int $D($B *p) { return p->$C; }
+typedef struct $A $B;~struct $A { int $C; }; => header: static inline int $D($B *p) { return p->$C; }
+typedef struct $A $B;~struct $A { int $C; };~static inline int $D($B *p) { return p->$C; }
+typedef struct $A $B;~typedef struct { $B *inner; } $C;~struct $A {~  int x;~}; => header: static inline int $D($C *p) { return p->inner->x; }
+typedef struct $A $B;~struct $A { int x; }; => header: struct $C { $B items[2]; };
 typedef struct $A $B; => struct $A { char c; int $C; }; int $D = sizeof($B);
 struct $A { float x; $T *next; char name[$1]; }; => int $B(struct $A *p) { return (int)sizeof *p; }
 struct $A { $T $B; int $C : 3; };
@@ -31,8 +34,8 @@ struct $A { char bytes[$K]; };
 struct $A;
 struct $N *$A(void);
 union $A { int i; double d; };
-enum { $A = $1 }; => struct $B { char bytes[$A]; };
-enum { $A = $1 }; => void $B(char out[$A]);
+enum { $A = $1 }; => header: struct $B { char bytes[$A]; };
+enum { $A = $1 };~void $B(char out[$A]);
 enum $A { $B, $C = $B + 2 }; => int $D(void) { return $C; }
 typedef enum { $A, $B } $C; => $C $D = $B;
 typedef struct { int x; } *$A;~static inline void $B($A p) { (void)p; }
@@ -54,7 +57,7 @@ static inline const char *$A(void) { return __builtin_FILE(); } => const char *$
 static inline int $A(void) { static int calls; return ++calls; } => int $B(void) { static int own; return own += $A(); }
 static int $A(void) { return 1; }~static inline int $B(void) { return $A(); } => int $C(void) { return $A(); }
 static const int $A = $1;~static inline int $B(void) { return $A; }
-inline int $A(void); => static inline int $B(void) { return $A(); }
+inline int $A(void); => header: static inline int $B(void) { return $A(); }
 char *stpcpy(char *, const char *); => unsigned long $A(char *a, const char *b) { __builtin_strcpy(a, b); return __builtin_strlen(a); }
 #define $A $1 => int $B = $A;
 #define $N $1
@@ -76,6 +79,9 @@ char *stpcpy(char *, const char *); => unsigned long $A(char *a, const char *b) 
 "#;
 
 pub const C: &str = r#"
+typedef int bool; => struct $A { bool x, y; }; int $B(struct $A *p) { return p->y; }
+typedef int $O; => $O $A($O x) { return x + 1; }
+#define $A true~#if $A~enum { $B = $1 };~#else~enum { $B = 0 };~#endif => int $C = $B;
 static inline int $A(void) { int $B(int); return $B(1); } => long $B(long x) { return x; }
 static inline int $A(struct $N *p) { __typeof__(p) q = p; return ({ q != 0; }); }
 typedef void *$Q (*$A)(int); => void *$B($A call, int n) { return call(n); }
@@ -89,14 +95,14 @@ void $A();~struct $B {~  int n;~  void run() { $A(); }~}; => void $C($B &x) { x.
 typedef int $A;~struct $B {~  typedef long $A;~  void $C($A);~}; => void $D($B &s) { s.$C(1); }
 class $A {~  int $B;~ public:~  int $C();~  void $D();~}; => int $A::$C() { return 1; }
 class $A; => struct $A { int x; };
-struct $A { virtual void $B() = 0; }; => $A $C();
-struct $A { class $B *child; }; => void $C($B *);
+struct $A { virtual void $B() = 0; }; => header: $A $C();
+struct $A { class $B *child; }; => header: void $C($B *);
 void $A(const $T &, $T *) noexcept;
 bool $A(const std::string &);
 extern "C" $T $A(int);
 namespace $A { struct $B; void $C($B *); } => using namespace $A;
 namespace { void $A(); }
-using $A = $T; => void $B($A);
+using $A = $T; => header: void $B($A);
 struct $A { $A(int); };~enum { $B };~static $A $C($B);
 struct $A { $A(); }; => static $A $B;
 template <class T> bool $A(T a, int b) { return a < b; } => bool $B(int a) { return $A(a, 1); }

@@ -20,7 +20,7 @@ pub struct Subject {
     generated: &'static str,
     sources: &'static str,
     /// Each compiles by itself.
-    pub headers: &'static str,
+    headers: &'static str,
     /// How often it is chosen: those that compile quickly give the most for their time.
     weight: usize,
 }
@@ -70,7 +70,7 @@ const SUBJECTS: &[Subject] = &[
         sources: "src/common/b2_draw.cpp src/common/b2_stack_allocator.cpp src/common/b2_timer.cpp src/common/b2_block_allocator.cpp",
         headers: "include/box2d/b2_timer.h include/box2d/b2_block_allocator.h include/box2d/b2_stack_allocator.h \
                   include/box2d/b2_growable_stack.h include/box2d/b2_world_callbacks.h include/box2d/b2_settings.h",
-        weight: 5,
+        weight: 4,
     },
     Subject {
         package: "tinyxml2",
@@ -122,7 +122,7 @@ impl Subject {
     }
 
     fn command(&self, random: &mut Rng) -> String {
-        let compiler = pick(random, "gcc|gcc|gcc-14|gcc-16|clang|clang|clang-19|clang-19");
+        let compiler = pick(random, "gcc|gcc|gcc-14|gcc-14|gcc-16|clang|clang-19|clang-19");
         let (is_clang, is_recent) = (compiler.starts_with("clang"), compiler.contains('-'));
         let standard = match (self.is_cxx, is_recent) {
             (false, false) => pick(random, "|-std=gnu99|-std=gnu11|-std=gnu2x"),
@@ -135,7 +135,9 @@ impl Subject {
                 random,
                 "-O0|-O2|-O1 -fPIC|-O0 -gdwarf-4|-O0 -gdwarf-4|-O2 -gdwarf-4|-O0 -gdwarf-4 -fstandalone-debug|-g",
             ),
-            false => pick(random, "-O0|-O2|-Os -fPIC|-g|-g|-g|-Og -gdwarf-4|-O2 -g|-O1 -fsanitize=address"),
+            false => {
+                pick(random, "-O0|-O2|-O2|-Os -fPIC|-g|-g|-g|-g|-Og -gdwarf-4|-O2 -g|-O1 -fsanitize=address")
+            }
         };
         let warnings = pick(
             random,
@@ -172,22 +174,32 @@ impl Subject {
                 .map(|name| (name.to_owned(), "#define DEB_HOST_MULTIARCH \"\"\n".to_owned())),
         );
         let mut units: Vec<String> =
-            random.choose_multiple(self.sources.split_whitespace().map(str::to_owned), 2);
+            random.choose_multiple(self.sources.split_whitespace().map(str::to_owned), 1);
         tree.extend(units.iter().map(|source| (source.clone(), read(source))));
-        let headers = random.choose_multiple(self.headers.split_whitespace(), 3);
         let (folder, up) = *random.choice(&[("", ""), ("added/", "../")]).unwrap();
-        for number in units.len()..6 {
-            let system = pick(random, "||#include <assert.h>\n|#include <stdint.h>\n");
-            let mut own = headers.clone();
-            random.shuffle(&mut own);
-            let includes: String = own
+        let real = random.choose_multiple(self.headers.split_whitespace(), 2);
+        let mut headers: Vec<String> = real.iter().map(|header| format!("{up}{header}")).collect();
+        // These start out nearly empty, so that what is added to them is edited often.
+        let base = if random.u8(..4) == 0 { format!("#include \"{}\"\n", headers[0]) } else { String::new() };
+        for (name, includes) in [("base", &*base), ("more", "#include \"base.h\"\n")] {
+            let text =
+                format!("#ifndef {name}_h\n#define {name}_h\n{includes}\nint {name}_count(void);\n#endif\n");
+            tree.insert(format!("{folder}{name}.h"), text);
+        }
+        for number in units.len()..5 {
+            let system = pick(random, "|||#include <stddef.h>\n");
+            random.shuffle(&mut headers);
+            let own = if number % 2 == 0 { "base.h" } else { "more.h" };
+            let mut includes: Vec<&str> = headers
                 .iter()
-                .take(random.usize(1..=3))
-                .map(|header| format!("#include \"{up}{header}\"\n"))
+                .take(*random.choice(&[0, 0, 1, 1, 2]).unwrap())
+                .map(|header| &**header)
                 .collect();
+            includes.insert(random.usize(..=includes.len()), own);
+            let includes: String = includes.iter().map(|header| format!("#include \"{header}\"\n")).collect();
             let name = format!("{folder}unit{number}.{}", if self.is_cxx { "cc" } else { "c" });
             // A source can also be empty on this platform.
-            let body = if random.u8(..6) == 0 { String::new() } else { format!("int unit{number} = 1;\n") };
+            let body = if random.u8(..8) == 0 { String::new() } else { format!("int unit{number} = 1;\n") };
             tree.insert(name.clone(), format!("{system}{includes}\n{body}"));
             units.push(name);
         }

@@ -4,13 +4,14 @@
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
+use rustc_hash::FxHashSet;
 
 use super::prefix::Prefix;
 use super::private_fields::PrivateFields;
 use crate::hash::{self, Hash};
 use crate::reuse::positions::{self, Seen};
 use crate::services::Preprocessing;
-use crate::source::declarations::{self, Form, Scopes};
+use crate::source::declarations::{self, Form, Keyword, Scopes, Sort};
 use crate::source::preprocess::{
     Doubt, Files, Identity, Leading, Options, Output, Preprocessor, Result, Source, Storage, Tracer, Unit,
     is_kept_by_precompiling,
@@ -43,8 +44,8 @@ pub struct Plain<'a> {
     positions_seen: Seen,
     /// The inclusions that may have a lambda or an unnamed class.
     with_unnamed_types: Vec<u32>,
-    /// The files that would lose a warning in a preamble.
-    pub suspects: Vec<Identity>,
+    /// The files that have something that a precompiled header would forget.
+    pub suspects: FxHashSet<Identity>,
 }
 
 /// What precompiling a prefix comes to.
@@ -96,6 +97,7 @@ impl<'a> Plain<'a> {
             <(Stream, Tracer, Scopes, PrivateFields)>::default();
         let (mut positions_seen, mut with_unnamed_types) =
             (if dialect.is_known { Seen::None } else { Seen::All }, Vec::new());
+        let (mut concepts, mut with_concepts) = (FxHashSet::default(), Vec::new());
         preprocessor.record_leading();
         let result = declarations::read(&mut preprocessor, |preprocessor, window, declaration| {
             let tokens = &window.tokens[declaration.tokens.clone()];
@@ -107,6 +109,15 @@ impl<'a> Plain<'a> {
             if dialect.is_clang && positions::may_have_unnamed_type(tokens, dialect) {
                 with_unnamed_types.push(tokens[0].inclusion);
             }
+            // A precompiled header forgets which types have met a concept, and would check them anew.
+            let declared = declaration.names.iter().filter(|name| name.sort == Sort::Concept);
+            concepts.extend(declared.map(|name| window.tokens[name.last].hash));
+            let is_constraint = |token: &&Output| {
+                !token.in_system_header
+                    && (concepts.contains(&token.hash)
+                        || dialect.keywords.of(token) == Some(Keyword::Requires))
+            };
+            with_concepts.extend(tokens.iter().find(is_constraint).map(|token| token.inclusion));
             if concerns.unused_fields {
                 scopes.follow(window, &preprocessor.findings, declaration, &mut |entity| {
                     fields.note(entity, dialect)
@@ -129,6 +140,7 @@ impl<'a> Plain<'a> {
         }
         let suspects = fields
             .suspects()
+            .chain(with_concepts)
             .map(|inclusion| preprocessor.findings.inclusions[inclusion as usize].source.identity)
             .collect();
         Ok(Self { preprocessor, unit, concerns, stream, doubt, positions_seen, with_unnamed_types, suspects })
@@ -177,7 +189,7 @@ impl<'a> Plain<'a> {
             preprocessor.findings.inclusions.iter().find(|file| self.suspects.contains(&file.source.identity))
         {
             return Err(format!(
-                "Clang would not warn of an unused private field in {}",
+                "a precompiled header would forget a concept or an unused private field of {}",
                 file.path.as_bstr()
             ));
         }

@@ -40,6 +40,20 @@ fn can_be_completed_later(members: &[Declaration]) -> bool {
     })
 }
 
+/// Whether the nearest bracket that is open at `index` is surely that of a call.
+fn is_argument(tokens: &[Output], index: usize) -> bool {
+    let mut depth = 0;
+    let open = tokens[..index].iter().rposition(|token| {
+        depth += i32::from(matches!(token.text, b")" | b"]")) - i32::from(matches!(token.text, b"(" | b"["));
+        depth < 0 || matches!(token.text, b";" | b"{" | b"}")
+    });
+    open.is_some_and(|open| {
+        open > 0
+            && tokens[open].text == b"("
+            && !matches!(tokens[open - 1].text, b"for" | b"if" | b"switch" | b"constexpr")
+    })
+}
+
 /// The names in a function's body that no parameter or local variable can hide.
 fn members_used<'w>(entity: &'w Entity, dialect: &'w Dialect) -> impl Iterator<Item = u64> + 'w {
     let (Window { tokens, roles }, declaration) = (entity.window, entity.declaration);
@@ -51,9 +65,16 @@ fn members_used<'w>(entity: &'w Entity, dialect: &'w Dialect) -> impl Iterator<I
         }
         None => token.kind == Kind::Name || matches!(token.text, b"*" | b"&" | b"&&" | b">" | b">>"),
     };
+    // After a comma it may be one more declarator, and in square brackets a binding or a capture.
+    let is_in_list = |index: usize| match tokens[index - 1].text {
+        b"," => !is_argument(tokens, index),
+        text => {
+            text == b"[" && !matches!(tokens[index - 2].kind, Kind::Name if tokens[index - 2].text != b"auto")
+        }
+    };
     let is_local = |&index: &usize| {
-        ends_type(&tokens[index - 1])
-            && matches!(tokens[index + 1].text, b"=" | b";" | b"(" | b"{" | b":" | b"," | b"[" | b")")
+        (ends_type(&tokens[index - 1]) || is_in_list(index))
+            && matches!(tokens[index + 1].text, b"=" | b";" | b"(" | b"{" | b":" | b"," | b"[" | b"]" | b")")
     };
     let parameters = declaration.tokens.clone().filter(|&index| roles[index] == Role::Local);
     let hidden: FxHashSet<u64> =

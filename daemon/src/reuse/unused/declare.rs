@@ -27,6 +27,14 @@ impl Referred {
     }
 }
 
+/// Visibility differs between the declarations of one class or namespace, and changes no diagnostic of a use.
+pub fn has_attribute_but_visibility(window: &Window, mut tokens: impl Iterator<Item = usize>) -> bool {
+    tokens.any(|index| {
+        window.roles[index] == Role::AttributeName
+            && without_underscores(window.tokens[index].text) != b"visibility"
+    })
+}
+
 pub struct Declarer<'d, 'a> {
     pub names: &'d mut Names,
     pub window: &'d Window<'a>,
@@ -49,13 +57,6 @@ impl Declarer<'_, '_> {
         [head.start..open, after..head.end]
     }
 
-    fn has_attribute(&self, counts: impl Fn(usize) -> bool) -> bool {
-        self.outside_braces()
-            .into_iter()
-            .flatten()
-            .any(|index| self.window.roles[index] == Role::AttributeName && counts(index))
-    }
-
     /// `text` is a hash of all that it says of what it declares.
     pub fn declare(&mut self, text: Hash) {
         let (window, declaration) = (self.window, self.declaration);
@@ -71,8 +72,7 @@ impl Declarer<'_, '_> {
         };
         let referred = Referred::of(self.names, window, [reaching]);
         let full = hash::combine([text, referred.meaning.full]);
-        let has_attribute =
-            self.has_attribute(|index| without_underscores(window.tokens[index].text) != b"visibility");
+        let has_attribute = has_attribute_but_visibility(window, self.outside_braces().into_iter().flatten());
         let is_computed =
             self.outside_braces().into_iter().flatten().any(|index| window.roles[index] == Role::Expression);
         let has_enum = declaration.names.iter().any(|name| name.sort == Sort::Enumerator);
@@ -82,12 +82,14 @@ impl Declarer<'_, '_> {
             _ => self.identity_without_braces(),
         };
         for name in &declaration.names {
-            if name.is_qualified() && name.sort != Sort::Imported
-                || self.is_cxx && name.extent == Extent::Mention
-            {
+            if name.is_qualified() && name.sort != Sort::Imported {
                 continue;
             }
             let entity = self.names.entity(window.tokens[name.last].hash);
+            // In C++ it may well be found in an outer scope. If not, it gets its meaning when it is declared again.
+            if self.is_cxx && name.extent == Extent::Mention {
+                continue;
+            }
             let known = self.names.sorts(entity);
             let mut meaning = Meaning { identity, full };
             if matches!(name.sort, Sort::Class | Sort::Enum) {
@@ -108,10 +110,12 @@ impl Declarer<'_, '_> {
                 if is_defined { &referred.entities } else { &[] },
             );
         }
-        // A member can point to a tag that the same declaration is the first to name.
-        if !self.is_cxx && declaration.names.len() > 1 {
+        // The declaration may itself be the first to name a tag that it refers to.
+        if declaration.names.len() > 1 && declaration.class.is_none() {
             let again = Referred::of(self.names, window, [self.head()]);
-            for name in declaration.names.iter().filter(|name| name.extent != Extent::Mention) {
+            for name in
+                declaration.names.iter().filter(|name| name.extent != Extent::Mention && !name.is_qualified())
+            {
                 let entity = self.names.entity(window.tokens[name.last].hash);
                 self.names.declare(entity, Sorts::empty(), Meaning::default(), &again.entities);
             }

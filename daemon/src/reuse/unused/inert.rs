@@ -255,8 +255,7 @@ impl Candidate<'_, '_> {
             let tokens = &self.window.tokens;
             if self.window.roles[used.index] == Role::Type {
                 let is_member = member_types.is_some_and(|types| types.contains(&tokens[used.index].hash));
-                let is_type = !used.sorts.is_empty()
-                    && (Sorts::TAG | Sorts::ALIAS | Sorts::FUNCTION_ALIAS).contains(used.sorts);
+                let is_type = !used.sorts.is_empty() && Sorts::TYPE.contains(used.sorts);
                 are_all_known &= used.found.is_some()
                     && if tokens[used.index + 1].text == b"::" {
                         used.sorts == Sorts::NAMESPACE && !is_member

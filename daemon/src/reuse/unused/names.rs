@@ -30,6 +30,7 @@ bitflags! {
         const VARIABLE = 1 << 6;
         /// A function for which being called by unused code has an effect: it silences a warning, say.
         const FRAGILE = 1 << 7;
+        const TYPE = Self::TAG.bits() | Self::ALIAS.bits() | Self::FUNCTION_ALIAS.bits();
     }
 }
 
@@ -161,6 +162,9 @@ impl Names {
         let place = |part: Hash| if part == 0 || scope == 0 { part } else { hash::combine([scope, part]) };
         let meaning = Meaning { identity: place(meaning.identity), full: place(meaning.full) };
         let own = &mut self.entities[entity as usize];
+        // An attribute on a later declaration of a tag reaches its aliases too.
+        let is_tag_again = sorts == Sorts::TAG && own.sorts.contains(Sorts::TAG);
+        let identity = if is_tag_again || own.sorts.is_empty() { meaning.identity } else { 0 };
         own.sorts |= sorts;
         own.meaning += meaning;
         if meaning.full != 0 && !own.dependents.is_empty() && self.updates < MOST_UPDATES {
@@ -171,7 +175,7 @@ impl Names {
                 let dependent = &mut self.entities[next as usize];
                 self.updates += 1;
                 if std::mem::replace(&mut dependent.last_update, update) != update {
-                    dependent.meaning.full = dependent.meaning.full.wrapping_add(meaning.full);
+                    dependent.meaning += Meaning { identity, ..meaning };
                     ahead.extend(&dependent.dependents);
                 }
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::declare::{Declarer, Referred};
+use super::declare::{self, Declarer, Referred};
 use super::inert::{Candidate, Code, Inert};
 use super::names::{Names, Sorts};
 use crate::hash::{self, Hash, Hasher};
@@ -78,6 +78,8 @@ struct Builder<'a> {
     name_lists: Vec<u64>,
     /// What the items that are always used mention.
     roots: FxHashSet<u64>,
+    /// Clang warns of each plain pointer in a file that says of any whether it can be null.
+    with_nullability: FxHashSet<&'a [u8]>,
     tracer: Tracer,
     pragmas_seen: u32,
     classes: u32,
@@ -99,7 +101,7 @@ const MOST_STEPS_HASHED: usize = 50_000_000;
 
 impl<'a> Outline<'a> {
     pub fn of(preprocessor: &mut Preprocessor<'a>, sensitivity: Sensitivity) -> Result<Self> {
-        let (outline, names, scopes, name_lists, roots, tracer) = Default::default();
+        let (outline, names, scopes, name_lists, roots, with_nullability, tracer) = Default::default();
         let dialect = preprocessor.dialect();
         let mut builder = Builder {
             outline,
@@ -109,6 +111,7 @@ impl<'a> Outline<'a> {
             scopes,
             name_lists,
             roots,
+            with_nullability,
             tracer,
             pragmas_seen: 0,
             classes: 0,
@@ -180,6 +183,9 @@ impl<'a> Builder<'a> {
                     let is_inline = declaration.specifiers.contains(Specifiers::INLINE)
                         || window.tokens[name.last - 1].text == b"inline";
                     self.names.open(hash_at(name.last), is_inline);
+                    if declare::has_attribute_but_visibility(window, declaration.tokens.clone()) {
+                        self.names.add_unparsed(hash_at(name.last), text);
+                    }
                 }
                 if declaration.names.is_empty() {
                     self.names.open(0, false);
@@ -196,12 +202,13 @@ impl<'a> Builder<'a> {
             Form::Unknown => {
                 let tokens = &window.tokens[declaration.tokens.clone()];
                 self.is_lost |= tokens.last().is_none_or(|last| !matches!(last.text, b";" | b"}"));
-                tokens
-                    .iter()
-                    .filter(|token| token.kind == Kind::Name)
-                    .for_each(|token| self.names.add_unparsed(token.hash, text));
+                self.add_unparsed(tokens, text);
             }
-            Form::Simple => {
+            // The members of an anonymous union are in the scope around it.
+            Form::Simple if declaration.names.is_empty() && declaration.class.is_some() => {
+                self.add_unparsed(&window.tokens[declaration.tokens.clone()], text)
+            }
+            Form::Simple | Form::Other => {
                 Declarer { names: &mut self.names, window, declaration, is_cxx: self.dialect.is_cxx }
                     .declare(text);
                 if let [name] = &declaration.names[..]
@@ -210,7 +217,13 @@ impl<'a> Builder<'a> {
                     self.names.add_namespace_alias(hash_at(name.last), window, declaration.tokens.clone());
                 }
             }
-            Form::Access | Form::Other => {}
+            Form::Access => {}
+        }
+    }
+
+    fn add_unparsed(&mut self, tokens: &[Output], text: Hash) {
+        for token in tokens.iter().filter(|token| token.kind == Kind::Name) {
+            self.names.add_unparsed(token.hash, text);
         }
     }
 
@@ -265,7 +278,11 @@ impl<'a> Builder<'a> {
             let text = self.whole(view, member, Some(&members.types));
             let item = self.outline.items.last_mut().expect("the member has just been added");
             (item.class, meaning) = (number, meaning.wrapping_add(item.context));
-            members.add(text, item.form.is_some());
+            // A member that hides a type changes what that name means in a derived class.
+            let hides_type = |name: &declarations::Name| {
+                self.names.sorts_of(window.tokens[name.last].hash).intersects(Sorts::TYPE)
+            };
+            members.add(text, item.form.is_some() && !member.names.iter().any(hides_type));
         }
         let end = self.used_item(view, declaration, class.body.end..declaration.tokens.end);
         members.add(end, false);
@@ -310,7 +327,8 @@ impl<'a> Builder<'a> {
         let declared: Vec<_> = declaration.names.iter().filter(is_new_or_not_tag).collect();
         self.name_lists.extend(declared.iter().map(|name| window.tokens[name.last].hash));
         let declares = start..self.name_lists.len();
-        self.name_lists.extend(mentions(window, declaration, range, self.dialect).map(|token| token.hash));
+        let mentioned = mentions(window, range, self.dialect, declaration.body.is_none());
+        self.name_lists.extend(mentioned.map(|token| token.hash));
         let mentions = declares.end..self.name_lists.len();
         self.name_lists.extend(code.calls);
         let symbols = declared
@@ -335,11 +353,10 @@ impl<'a> Builder<'a> {
     fn meaning_of_inert(&self, window: &Window, declaration: &Declaration, form: Inert) -> Hash {
         let (tokens, mut sum): (_, Hash) = (&window.tokens, 0);
         let has_array = tokens[declaration.tokens.clone()].iter().any(|token| token.text == b"[");
-        let has_braces = tokens[declaration.tokens.clone()].iter().any(|token| token.text == b"{");
         self.names.look_up(window, declaration.tokens.clone(), |used| {
             let mut rest = tokens[used.index + 1..].iter().map(|token| token.text);
             let is_indirect = matches!(rest.find(|&text| text != b"const"), Some(b"*" | b"&" | b"&&"));
-            let is_by_value = !is_indirect && (self.dialect.is_cxx || has_braces);
+            let is_by_value = !is_indirect && (self.dialect.is_cxx || form != Inert::Prototype);
             sum = sum.wrapping_add(match window.roles[used.index] {
                 Role::Declared if form == Inert::Member => 0,
                 Role::Declared if self.dialect.is_cxx => {
@@ -385,7 +402,15 @@ impl<'a> Builder<'a> {
         let steps = self.without_leading_pragmas(preprocessor, tokens);
         let text = self.add_item(preprocessor, tokens, steps, false);
         let mut has_symbol_strings = false;
-        for token in mentions(window, declaration, range, self.dialect) {
+        // In C++, what looks like a parameter may be an expression that initialises a variable.
+        let has_own_locals = !self.dialect.is_cxx && declaration.body.is_none();
+        for token in mentions(window, range, self.dialect, has_own_locals) {
+            if (token.text.starts_with(b"_Null") || token.text == b"_Nonnull")
+                && self.dialect.is_clang
+                && !token.in_system_header
+            {
+                self.with_nullability.insert(preprocessor.findings.inclusions[token.inclusion as usize].path);
+            }
             if self.roots.insert(token.hash) {
                 self.outline.positions_seen =
                     self.outline.positions_seen.max(positions::seen_by(token.text, self.dialect));
@@ -466,9 +491,7 @@ impl<'a> Builder<'a> {
                 findings.inclusions[first.inclusion as usize].path
             }),
             in_main_file,
-            may_have_unnamed_type: dialect.is_clang
-                && dialect.is_cxx
-                && positions::may_have_unnamed_type(tokens, dialect),
+            may_have_unnamed_type: dialect.is_clang && positions::may_have_unnamed_type(tokens, dialect),
             tokens: match (reads_line, keeps_layout) {
                 (false, false) => text,
                 _ => hash::combine([
@@ -500,6 +523,7 @@ impl<'a> Builder<'a> {
             // The compiler puts what it makes itself at the unit's last token, and may warn if there is none.
             let is_last = self.last_declaration == Some(index);
             if is_last
+                || self.with_nullability.contains(item.file)
                 || declared.iter().any(|name| self.roots.contains(name))
                 || lists[item.calls.clone()].iter().any(is_fragile)
             {
@@ -539,17 +563,18 @@ impl Members {
     }
 }
 
-/// The names in a part of a declaration that can refer to, hide or redeclare something outside it.
+/// The names among some tokens that can refer to, hide or redeclare something outside them. `has_own_locals` if
+/// those of parameters, and of members in C, surely cannot.
 fn mentions<'w, 'a>(
     window: &'w Window<'a>,
-    declaration: &Declaration,
     range: Range<usize>,
     dialect: &Dialect,
+    has_own_locals: bool,
 ) -> impl Iterator<Item = &'w Output<'a>> + use<'w, 'a> {
-    let (has_code, is_cxx) = (declaration.body.is_some() || declaration.class.is_some(), dialect.is_cxx);
+    let is_cxx = dialect.is_cxx;
     let is_mention = move |&index: &usize| {
         window.tokens[index].kind == Kind::Name
-            && (has_code || window.roles[index] != Role::Local)
+            && !(has_own_locals && window.roles[index] == Role::Local)
             && (is_cxx || index == 0 || !matches!(window.tokens[index - 1].text, b"." | b"->"))
     };
     range.filter(is_mention).map(|index| &window.tokens[index])

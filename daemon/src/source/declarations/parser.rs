@@ -252,7 +252,7 @@ impl<'w, 'a> Parser<'w, 'a> {
 
     /// Passes over all up to the semicolon.
     fn rest(&mut self, form: Form) -> Option<Form> {
-        self.until(&[], Role::Unparsed)?;
+        self.until(&[], if self.dialect.is_cxx { Role::Unparsed } else { Role::Expression })?;
         self.expect(";").map(|()| form)
     }
 
