@@ -27,7 +27,11 @@ impl Hasher {
 
     #[inline]
     pub fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.number(bytes.len() as u32).0.extend_from_slice(bytes);
+        match *bytes {
+            // Half of all tokens are one byte long, and copying calls a function.
+            [byte] => self.0.extend_from_slice(&[1, 0, 0, 0, byte]),
+            _ => self.number(bytes.len() as u32).0.extend_from_slice(bytes),
+        }
         if self.0.len() > Self::LONGEST_INPUT {
             let so_far = self.finish();
             self.hash(so_far);

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::Project;
 use crate::digest::Digest;
 use crate::graph::ActionId;
-use crate::hash::Hash;
 use crate::query::{self, Shape};
+use crate::reuse::unused::Fingerprint;
 
 /// So few that a request never waits long for the worker.
 const BATCH: usize = 16;
@@ -18,18 +18,22 @@ const BATCH: usize = 16;
 #[derive(Default)]
 pub struct Fingerprints {
     /// Each with the key of the version that it is of.
-    known: Arc<Mutex<FxHashMap<ActionId, (Digest, Hash)>>>,
+    known: Arc<Mutex<FxHashMap<ActionId, (Digest, Fingerprint)>>>,
     /// None until the first idle time, when all units are.
     wanted: Option<Vec<ActionId>>,
     is_working: Arc<AtomicBool>,
 }
 
 impl Fingerprints {
-    pub fn get(&self, id: ActionId, key: Digest) -> Option<Hash> {
-        self.known.lock().get(&id).filter(|(known, _)| *known == key).map(|&(_, fingerprint)| fingerprint)
+    pub fn get(&self, id: ActionId, key: Digest) -> Option<Fingerprint> {
+        self.known
+            .lock()
+            .get(&id)
+            .filter(|(known, _)| *known == key)
+            .map(|(_, fingerprint)| fingerprint.clone())
     }
 
-    pub fn put(&self, id: ActionId, key: Digest, fingerprint: Hash) {
+    pub fn put(&self, id: ActionId, key: Digest, fingerprint: Fingerprint) {
         self.known.lock().insert(id, (key, fingerprint));
     }
 

@@ -17,7 +17,7 @@ use crate::hash::Hash;
 use crate::project::{Origin, Project, Skip};
 use crate::query;
 use crate::reuse::SKIP_RULES;
-use crate::reuse::unused::{Case, Verdict};
+use crate::reuse::unused::{Case, Fingerprint, Verdict};
 use crate::store::journal::Record;
 use crate::store::{ActionResult, Provenance};
 
@@ -185,7 +185,7 @@ impl Build {
         project: &mut Project,
         id: ActionId,
         flight: Flight,
-        (origin, files, fingerprint): (Origin, Option<Vec<FileId>>, Option<Hash>),
+        (origin, files, fingerprint): (Origin, Option<Vec<FileId>>, Option<Fingerprint>),
         reason: &str,
     ) -> Result<(), PlanError> {
         let task = flight.task;

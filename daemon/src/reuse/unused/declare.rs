@@ -6,6 +6,7 @@ use super::inert::{is_harmless_attribute, without_underscores};
 use super::names::{EntityId, Meaning, Names, Sorts};
 use crate::hash::{self, Hash, Hasher};
 use crate::source::declarations::{Declaration, Derivation, Extent, Name, Role, Sort, Specifiers, Window};
+use crate::source::preprocess::Output;
 
 /// What the names among some tokens mean.
 #[derive(Default)]
@@ -28,7 +29,7 @@ impl Referred {
 }
 
 /// Visibility differs between the declarations of one class or namespace, and changes no diagnostic of a use.
-pub fn has_attribute_but_visibility(window: &Window, mut tokens: impl Iterator<Item = usize>) -> bool {
+pub fn has_attribute_but_visibility(window: &Window, mut tokens: Range<usize>) -> bool {
     tokens.any(|index| {
         window.roles[index] == Role::AttributeName
             && without_underscores(window.tokens[index].text) != b"visibility"
@@ -36,25 +37,39 @@ pub fn has_attribute_but_visibility(window: &Window, mut tokens: impl Iterator<I
 }
 
 pub struct Declarer<'d, 'a> {
-    pub names: &'d mut Names,
-    pub window: &'d Window<'a>,
-    pub declaration: &'d Declaration,
-    pub is_cxx: bool,
+    names: &'d mut Names,
+    window: &'d Window<'a>,
+    declaration: &'d Declaration,
+    is_cxx: bool,
+    /// All of the declaration but a function's body.
+    head: Range<usize>,
+    /// The tokens before the first brace of the head, and those after the last.
+    outside_braces: [Range<usize>; 2],
 }
 
-impl Declarer<'_, '_> {
-    /// All of the declaration but a function's body.
-    fn head(&self) -> Range<usize> {
-        let Declaration { tokens, body, .. } = self.declaration;
-        tokens.start..body.as_ref().map_or(tokens.end, |body| body.start)
+impl<'d, 'a> Declarer<'d, 'a> {
+    pub fn new(
+        names: &'d mut Names,
+        window: &'d Window<'a>,
+        declaration: &'d Declaration,
+        is_cxx: bool,
+    ) -> Self {
+        let Declaration { tokens, body, .. } = declaration;
+        let head = tokens.start..body.as_ref().map_or(tokens.end, |body| body.start);
+        let position = |brace: u8| move |token: &Output| *token.text == [brace];
+        let open = window.tokens[head.clone()]
+            .iter()
+            .position(position(b'{'))
+            .map_or(head.end, |open| head.start + open);
+        let after = window.tokens[open..head.end]
+            .iter()
+            .rposition(position(b'}'))
+            .map_or(head.end, |close| open + close + 1);
+        Self { names, window, declaration, is_cxx, outside_braces: [head.start..open, after..head.end], head }
     }
 
-    /// The tokens before the first brace of the head, and those after the last.
-    fn outside_braces(&self) -> [Range<usize>; 2] {
-        let (head, text) = (self.head(), |index: usize| self.window.tokens[index].text);
-        let open = head.clone().find(|&index| text(index) == b"{").unwrap_or(head.end);
-        let after = head.clone().rfind(|&index| text(index) == b"}").map_or(head.end, |close| close + 1);
-        [head.start..open, after..head.end]
+    fn has_role_outside_braces(&self, role: Role) -> bool {
+        self.outside_braces.iter().any(|tokens| self.window.roles[tokens.clone()].contains(&role))
     }
 
     /// `text` is a hash of all that it says of what it declares.
@@ -68,17 +83,17 @@ impl Declarer<'_, '_> {
         let reaching = match &declaration.class {
             Some(class) => class.bases.clone(),
             None if self.is_cxx && !names_types => 0..0,
-            None => self.head(),
+            None => self.head.clone(),
         };
         let referred = Referred::of(self.names, window, [reaching]);
         let full = hash::combine([text, referred.meaning.full]);
-        let has_attribute = has_attribute_but_visibility(window, self.outside_braces().into_iter().flatten());
-        let is_computed =
-            self.outside_braces().into_iter().flatten().any(|index| window.roles[index] == Role::Expression);
+        let has_attribute =
+            self.outside_braces.iter().any(|tokens| has_attribute_but_visibility(window, tokens.clone()));
+        let is_computed = self.has_role_outside_braces(Role::Expression);
         let has_enum = declaration.names.iter().any(|name| name.sort == Sort::Enumerator);
         let identity = match &declaration.body {
             _ if has_attribute || is_computed || has_enum => full,
-            None if self.outside_braces()[1].is_empty() => hash::combine([text, referred.meaning.identity]),
+            None if self.outside_braces[1].is_empty() => hash::combine([text, referred.meaning.identity]),
             _ => self.identity_without_braces(),
         };
         for name in &declaration.names {
@@ -112,7 +127,7 @@ impl Declarer<'_, '_> {
         }
         // The declaration may itself be the first to name a tag that it refers to.
         if declaration.names.len() > 1 && declaration.class.is_none() {
-            let again = Referred::of(self.names, window, [self.head()]);
+            let again = Referred::of(self.names, window, [self.head.clone()]);
             for name in
                 declaration.names.iter().filter(|name| name.extent != Extent::Mention && !name.is_qualified())
             {
@@ -124,10 +139,10 @@ impl Declarer<'_, '_> {
 
     fn identity_without_braces(&self) -> Hash {
         let mut hasher = Hasher::default();
-        for index in self.outside_braces().into_iter().flatten() {
+        for index in self.outside_braces.clone().into_iter().flatten() {
             hasher.bytes(self.window.tokens[index].text);
         }
-        let referred = Referred::of(self.names, self.window, self.outside_braces());
+        let referred = Referred::of(self.names, self.window, self.outside_braces.clone());
         hasher.number(self.declaration.body.is_some()).hash(referred.meaning.identity).finish()
     }
 
@@ -147,7 +162,7 @@ impl Declarer<'_, '_> {
             Sort::Alias => Sorts::ALIAS,
             Sort::Imported | Sort::NamespaceAlias => {
                 let mut sorts = Sorts::empty();
-                self.names.look_up(self.window, self.head(), |used| sorts = used.sorts);
+                self.names.look_up(self.window, self.head.clone(), |used| sorts = used.sorts);
                 sorts
             }
             Sort::Enumerator => Sorts::ENUMERATOR,
@@ -164,7 +179,7 @@ impl Declarer<'_, '_> {
         };
         name.derivation == Derivation::Function
             || name.derivation == Derivation::None
-                && self.outside_braces().into_iter().flatten().any(is_suspect)
+                && self.outside_braces.clone().into_iter().flatten().any(is_suspect)
     }
 
     /// A call from unused code leaves no trace on an ordinary extern function, or on a static inline one that
@@ -175,11 +190,11 @@ impl Declarer<'_, '_> {
         let linkage = *specifiers & (Specifiers::STATIC | Specifiers::INLINE);
         let is_inline = linkage == Specifiers::STATIC | Specifiers::INLINE
             && body.is_some()
-            && !tokens[self.head().start].in_main_file();
+            && !tokens[self.head.start].in_main_file();
         let is_redeclared = known.contains(Sorts::FUNCTION);
         self.is_cxx
             || !linkage.is_empty() && !is_inline
-            || self.head().any(|index| {
+            || self.head.clone().any(|index| {
                 is_harmless_attribute(&tokens[index], roles[index]) == Some(false)
                     || is_redeclared && tokens[index].text.ends_with(b"asm__")
                     || is_redeclared && matches!(tokens[index].text, b"asm" | b"__asm")

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use bstr::{BString, ByteSlice};
 pub use canary::Silent;
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use version::Version;
+pub use version::{Fingerprint, Version};
 
 use super::flags::Sensitivity;
 use crate::digest::Digest;
@@ -39,7 +39,7 @@ pub struct Case {
     /// The compiler read all of `files`.
     pub is_exact: bool,
     /// Of the unit as it was, which then need not be preprocessed.
-    pub fingerprint: Option<Hash>,
+    pub fingerprint: Option<Fingerprint>,
     pub silent: Arc<Silent>,
 }
 
@@ -50,7 +50,7 @@ pub struct Verdict {
     pub needed: Vec<Hash>,
     /// The new contexts that a silent compile of this unit vouches for.
     pub held: Vec<Hash>,
-    pub fingerprint: Hash,
+    pub fingerprint: Fingerprint,
     /// The files that the unit now reads and did not, and the reverse.
     pub added: Vec<(BString, Digest)>,
     pub removed: Vec<Identity>,
@@ -134,8 +134,13 @@ impl Case {
             if !questions.is_empty() || files_read(&new.preprocessor).any(has_changed_again) {
                 return Err(MISREAD.into());
             }
-            let (fingerprint, mut difference) = (new.fingerprint(), None);
-            if self.fingerprint != Some(fingerprint) {
+            let fingerprint = new.fingerprint();
+            let changed = self.fingerprint.as_ref().filter(|known| known.hash != fingerprint.hash);
+            let is_edited = |path: &[u8]| {
+                self.preprocessing.open(path).is_some_and(|file| earlier.edited.contains_key(&file.identity))
+            };
+            let mut difference = changed.and_then(|known| new.explain_edit(known, is_edited));
+            if self.fingerprint.is_none() || changed.is_some() && difference.is_none() {
                 let unit = Unit { files: &earlier, source: earlier.as_it_was(source.clone()), ..unit };
                 let reread = (!earlier.edited.is_empty())
                     .then(|| Version::read(unit, &storage, self.sensitivity, questions))
@@ -146,7 +151,7 @@ impl Case {
                 }
                 self.check_agreement(&old.preprocessor)?;
                 self.silent.add(&old.held_contexts());
-                difference = (old.fingerprint() != fingerprint).then(|| old.explain_change(&new));
+                difference = (old.fingerprint().hash != fingerprint.hash).then(|| old.explain_change(&new));
             }
             let added =
                 files_read(&new.preprocessor).filter(|(_, source)| !listed.contains_key(&source.identity));

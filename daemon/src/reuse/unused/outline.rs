@@ -209,8 +209,7 @@ impl<'a> Builder<'a> {
                 self.add_unparsed(&window.tokens[declaration.tokens.clone()], text)
             }
             Form::Simple | Form::Other => {
-                Declarer { names: &mut self.names, window, declaration, is_cxx: self.dialect.is_cxx }
-                    .declare(text);
+                Declarer::new(&mut self.names, window, declaration, self.dialect.is_cxx).declare(text);
                 if let [name] = &declaration.names[..]
                     && name.sort == Sort::NamespaceAlias
                 {
@@ -251,8 +250,7 @@ impl<'a> Builder<'a> {
         if let Some(end) = self.outline.items.last_mut() {
             end.layout_context = hash::combine([end.layout_context, all]);
         }
-        Declarer { names: &mut self.names, window: view.window, declaration, is_cxx: true }
-            .declare(members.shape.finish());
+        Declarer::new(&mut self.names, view.window, declaration, true).declare(members.shape.finish());
     }
 
     fn class(&mut self, view: View<'_, 'a>, declaration: &Declaration, class: &Class, members: &mut Members) {

@@ -1,5 +1,7 @@
 //! What of one version of a unit can reach its object, and what must be seen to compile in silence.
 
+use std::sync::Arc;
+
 use bstr::{BString, ByteSlice};
 use rustc_hash::FxHashSet;
 
@@ -17,6 +19,28 @@ pub struct Version<'a> {
     sensitivity: Sensitivity,
     /// Of the files as the depfile lists them, if that is an output.
     listing: Hash,
+}
+
+/// All that is remembered of a version.
+#[derive(Clone)]
+pub struct Fingerprint {
+    /// Two versions with the same one give the same outputs.
+    pub hash: Hash,
+    /// A few bits of the label and of the tokens of each declaration in its own headers that counts. They
+    /// only serve to say why a unit is compiled, which would otherwise need the version to be read again.
+    sketch: Arc<[[u16; 2]]>,
+}
+
+fn sketch(item: &Item) -> [u16; 2] {
+    [hash::of_name(item.label) as u16, item.tokens as u16]
+}
+
+fn why(item: &Item) -> &'static str {
+    if item.is_used {
+        "which the unit may use"
+    } else {
+        "which can change debug information even when unused"
+    }
 }
 
 fn name(item: &Item) -> String {
@@ -80,8 +104,13 @@ impl<'a> Version<'a> {
         classes
     }
 
-    /// Two versions with the same one give the same outputs.
-    pub fn fingerprint(&self) -> Hash {
+    fn named_in_headers(&self) -> impl Iterator<Item = &Item<'a>> {
+        self.effects()
+            .map(|(item, _)| item)
+            .filter(|item| item.layout_context != 0 && !item.in_main_file && !item.label.is_empty())
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
         let mut hasher = Hasher::default();
         for (_, [tokens, place]) in self.effects() {
             hasher.hash(tokens).hash(place);
@@ -95,7 +124,10 @@ impl<'a> Version<'a> {
         if self.sensitivity.checksums_files {
             hasher.bytes(&self.preprocessor.findings.inclusions[0].source.digest.0);
         }
-        hasher.hash(self.listing).finish()
+        Fingerprint {
+            hash: hasher.hash(self.listing).finish(),
+            sketch: self.named_in_headers().map(sketch).collect(),
+        }
     }
 
     /// Each must have been seen to compile in silence, in this unit or another, before the unit is skipped.
@@ -128,6 +160,17 @@ impl<'a> Version<'a> {
         contexts
     }
 
+    /// The usual reason for a compile: a declaration in an edited header is not as it was.
+    pub fn explain_edit(&self, earlier: &Fingerprint, is_edited: impl Fn(&[u8]) -> bool) -> Option<String> {
+        let known = FxHashSet::from_iter(&*earlier.sketch);
+        let item = self
+            .named_in_headers()
+            .find(|item| !known.contains(&sketch(item)))
+            .filter(|item| is_edited(item.file))?;
+        let has_label = earlier.sketch.iter().any(|&[label, _]| label == sketch(item)[0]);
+        Some(format!("{} {}, {}", name(item), if has_label { "changed" } else { "is new" }, why(item)))
+    }
+
     /// Why a later version, whose fingerprint differs, may give other outputs.
     pub fn explain_change(&self, new: &Version) -> String {
         let (mut before, mut after) = (self.effects(), new.effects());
@@ -150,13 +193,6 @@ impl<'a> Version<'a> {
         let (old_tokens, new_tokens) = (tokens(self), tokens(new));
         let fresh = new.effects().map(|(item, _)| item).find(|item| !old_tokens.contains(&item.tokens));
         let gone = self.effects().map(|(item, _)| item).find(|item| !new_tokens.contains(&item.tokens));
-        let why = |item: &Item| {
-            if item.is_used {
-                "which the unit may use"
-            } else {
-                "which can change debug information even when unused"
-            }
-        };
         let (old_findings, new_findings) = (&self.preprocessor.findings, &new.preprocessor.findings);
         match (gone, fresh, was.zip(is)) {
             (Some(gone), Some(fresh), _) if gone.label == fresh.label => {

@@ -1,5 +1,7 @@
 //! Macro expansion.
 
+use std::ops::Range;
+
 use bstr::ByteSlice;
 
 use super::{Context, LONGEST_RUN, Macro, Preprocessor, Result, Step, Token};
@@ -9,13 +11,26 @@ use crate::source::lexer::{Kind, measure};
 
 /// Arguments are expanded by recursion.
 const DEEPEST: usize = 400;
+const LONGEST_SPARE: usize = 256;
 
 #[derive(Default)]
 struct Arguments<'a> {
-    raw: Vec<Vec<Token<'a>>>,
-    expanded: Vec<Option<Vec<Token<'a>>>>,
+    /// Those of each argument as it is written, and then as it is expanded.
+    tokens: Vec<Token<'a>>,
+    list: Vec<Argument>,
     /// No argument, not even an empty one, was given for `...`.
     lacks_variadic: bool,
+}
+
+struct Argument {
+    raw: Range<usize>,
+    expanded: Option<Range<usize>>,
+}
+
+impl<'a> Arguments<'a> {
+    fn raw(&self, index: usize) -> Option<&[Token<'a>]> {
+        Some(&self.tokens[self.list.get(index)?.raw.clone()])
+    }
 }
 
 /// A macro's body with its arguments in it.
@@ -31,14 +46,17 @@ impl<'a> Preprocessor<'a> {
     pub(super) fn raw(&mut self) -> Result<Option<Token<'a>>> {
         let token = loop {
             let Some(context) = self.contexts.last_mut() else { break self.read_file()? };
-            match context.tokens.next() {
+            let token = context.tokens.get(context.next).copied();
+            context.next += usize::from(token.is_some());
+            match token {
                 Some(token) if token.kind == Kind::Name && !token.is_painted => {
-                    let is_painted = self.contexts.iter().any(|context| context.name == Some(token.text));
+                    let is_painted =
+                        self.contexts.iter().any(|context| context.name == Some((token.hash, token.text)));
                     break Some(Token { is_painted, ..token });
                 }
                 None if context.name.is_some() => {
                     self.has_pending_space |= context.leaves_space;
-                    self.contexts.pop();
+                    self.close_context();
                 }
                 token => break token,
             }
@@ -47,10 +65,27 @@ impl<'a> Preprocessor<'a> {
         Ok(token.map(|token| if has_space { token.with_space(true) } else { token }))
     }
 
+    fn new_list(&mut self) -> Vec<Token<'a>> {
+        self.spare.pop().unwrap_or_default()
+    }
+
+    fn recycle(&mut self, mut list: Vec<Token<'a>>) {
+        if (1..=LONGEST_SPARE).contains(&list.capacity()) {
+            list.clear();
+            self.spare.push(list);
+        }
+    }
+
+    fn close_context(&mut self) {
+        if let Some(context) = self.contexts.pop() {
+            self.recycle(context.tokens);
+        }
+    }
+
     /// A directive, or the end of a file, stands between a macro's name and its arguments.
     pub(super) fn next_is_parenthesis(&self) -> bool {
         for context in self.contexts.iter().rev() {
-            match context.tokens.as_slice().first() {
+            match context.tokens.get(context.next) {
                 None if context.name.is_some() => {}
                 token => return token.is_some_and(|token| token.text == b"("),
             }
@@ -96,6 +131,7 @@ impl<'a> Preprocessor<'a> {
             self.findings.expanded.insert(token.hash, (token.text, called.line.hash));
             let Replacement { mut tokens, mut leaves_space } =
                 self.substitute(called, &called.lexed.lexemes[definition.body.clone()], &mut arguments)?;
+            self.recycle(arguments.tokens);
             self.spend(tokens.len() + 1)?;
             let line = if self.unit.dialect.is_clang { last_line } else { token.line };
             tokens.iter_mut().for_each(|token| token.line = line);
@@ -103,7 +139,12 @@ impl<'a> Preprocessor<'a> {
                 Some(first) => *first = first.with_space(token.follows_space() || first.follows_space()),
                 None => leaves_space |= token.follows_space(),
             }
-            self.contexts.push(Context { tokens: tokens.into_iter(), name: Some(called.name), leaves_space });
+            self.contexts.push(Context {
+                tokens,
+                next: 0,
+                name: Some((called.hash, called.name)),
+                leaves_space,
+            });
         }
     }
 
@@ -161,7 +202,9 @@ impl<'a> Preprocessor<'a> {
     /// Gives the line of the closing parenthesis.
     fn collect(&mut self, arguments: &mut Arguments<'a>, count: usize, is_variadic: bool) -> Result<u32> {
         self.raw()?;
-        let (lists, mut current, mut depth) = (&mut arguments.raw, Vec::new(), 0usize);
+        *arguments =
+            Arguments { tokens: self.new_list(), list: Vec::with_capacity(count), lacks_variadic: false };
+        let (Arguments { tokens, list: lists, .. }, mut start, mut depth) = (&mut *arguments, 0, 0usize);
         let surroundings =
             |this: &Self| (this.frames.len(), this.findings.inclusions.len(), this.trace.pragmas.len());
         let (before, mut length) = ((surroundings(self), self.macro_state), 0);
@@ -172,30 +215,33 @@ impl<'a> Preprocessor<'a> {
             match token.text {
                 b")" if depth == 0 => break token.line,
                 b"," if depth == 0 && !(is_variadic && lists.len() + 1 == count) => {
-                    lists.push(std::mem::take(&mut current));
+                    lists.push(Argument {
+                        raw: std::mem::replace(&mut start, tokens.len())..tokens.len(),
+                        expanded: None,
+                    });
                     continue;
                 }
                 b"(" => depth += 1,
                 b")" => depth -= 1,
                 _ => {}
             }
-            current.push(token);
+            tokens.push(token);
         };
         if before != (surroundings(self), self.macro_state) {
             return self.doubt("a directive other than #if inside a macro call");
         }
-        let is_empty_call = lists.is_empty() && current.is_empty();
+        let is_empty_call = lists.is_empty() && tokens.is_empty();
         if count > 0 || !is_empty_call {
-            lists.push(current);
+            lists.push(Argument { raw: start..tokens.len(), expanded: None });
         }
-        arguments.lacks_variadic = is_variadic
+        let lacks_variadic = is_variadic
             && (lists.len() + 1 == count
                 || count == 1 && is_empty_call && !self.unit.dialect.keeps_lone_comma);
         if is_variadic && lists.len() + 1 == count {
-            lists.push(Vec::new());
+            lists.push(Argument { raw: 0..0, expanded: None });
         }
-        arguments.expanded = vec![None; count];
-        if lists.len() == count {
+        arguments.lacks_variadic = lacks_variadic;
+        if arguments.list.len() == count {
             Ok(last_line)
         } else {
             self.doubt("a macro call with the wrong number of arguments")
@@ -213,15 +259,17 @@ impl<'a> Preprocessor<'a> {
             return self.doubt("macros that nest too deeply");
         }
         self.spend(tokens.len())?;
-        self.contexts.push(Context { tokens: tokens.into_iter(), name: None, leaves_space: false });
+        self.contexts.push(Context { tokens, next: 0, name: None, leaves_space: false });
         let result = read(self);
-        self.contexts.truncate(depth);
+        while self.contexts.len() > depth {
+            self.close_context();
+        }
         result
     }
 
     pub(super) fn expand_all(&mut self, tokens: Vec<Token<'a>>) -> Result<Vec<Token<'a>>> {
         self.within(tokens, |this| {
-            let mut expanded = Vec::new();
+            let mut expanded = this.new_list();
             while let Some(token) = this.expanded()? {
                 if expanded.len() == LONGEST_RUN {
                     return this.doubt("too many tokens");
@@ -237,14 +285,21 @@ impl<'a> Preprocessor<'a> {
         arguments: &'b mut Arguments<'a>,
         index: usize,
     ) -> Result<&'b [Token<'a>]> {
-        if arguments.expanded[index].is_none() {
-            let mut raw = arguments.raw[index].clone();
-            if let Some(first) = raw.first_mut() {
-                *first = first.with_space(false);
-            }
-            arguments.expanded[index] = Some(self.expand_all(raw)?);
+        let Arguments { tokens, list, .. } = arguments;
+        let Argument { raw, expanded } = &mut list[index];
+        let may_expand = |token: &Token| {
+            token.kind == Kind::Name
+                && (token.marks.contains(Marks::SPECIAL) || self.find_macro(token.hash, token.text).is_some())
+        };
+        if expanded.is_none() && tokens[raw.clone()].iter().any(may_expand) {
+            let mut list = self.new_list();
+            list.extend_from_slice(&tokens[raw.clone()]);
+            let (start, list) = (tokens.len(), self.expand_all(list)?);
+            tokens.extend_from_slice(&list);
+            self.recycle(list);
+            *expanded = Some(start..tokens.len());
         }
-        Ok(arguments.expanded[index].as_deref().unwrap_or_default())
+        Ok(&tokens[expanded.get_or_insert(raw.clone()).clone()])
     }
 
     fn substitute(
@@ -255,7 +310,7 @@ impl<'a> Preprocessor<'a> {
     ) -> Result<Replacement<'a>> {
         let (text, definition) = (|lexeme: &Lexeme| called.lexed.text(lexeme), called.definition);
         let variadic = definition.parameters.filter(|_| definition.is_variadic).map(|count| count - 1);
-        let mut out: Vec<Token<'a>> = Vec::with_capacity(body.len());
+        let mut out = self.new_list();
         // Whether `##` precedes, and whether what is to its left has given any token.
         let (mut pastes, mut has_left) = (false, false);
         let (mut leaves_space, mut is_first) = (false, true);
@@ -272,7 +327,7 @@ impl<'a> Preprocessor<'a> {
                 b"#" | b"%:" if definition.parameters.is_some() => {
                     let operand = body
                         .split_off_first()
-                        .and_then(|operand| arguments.raw.get(usize::from(operand.parameter)));
+                        .and_then(|operand| arguments.raw(usize::from(operand.parameter)));
                     let Some(operand) = operand else {
                         return self.doubt("a # that is not before a parameter");
                     };
@@ -304,14 +359,14 @@ impl<'a> Preprocessor<'a> {
                     && out.last().is_some_and(|last| last.text == b",") =>
                 {
                     out.truncate(start - usize::from(arguments.lacks_variadic));
-                    out.extend(&arguments.raw[index]);
+                    out.extend_from_slice(arguments.raw(index).unwrap_or_default());
                     (pastes, has_left) = (false, !arguments.lacks_variadic);
                     continue;
                 }
                 _ if pastes || body.first().is_some_and(|next| is_paste(text(next))) => {
-                    out.extend(&arguments.raw[index])
+                    out.extend_from_slice(arguments.raw(index).unwrap_or_default())
                 }
-                _ => out.extend(self.expanded_argument(arguments, index)?),
+                _ => out.extend_from_slice(self.expanded_argument(arguments, index)?),
             }
             if out.len() > LONGEST_RUN {
                 return self.doubt("too many tokens");

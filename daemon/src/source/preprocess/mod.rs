@@ -161,9 +161,10 @@ pub struct Leading<'a> {
 }
 
 struct Context<'a> {
-    tokens: std::vec::IntoIter<Token<'a>>,
+    tokens: Vec<Token<'a>>,
+    next: usize,
     /// The macro that is being expanded; None for a list at whose end reading stops.
-    name: Option<&'a [u8]>,
+    name: Option<(u64, &'a [u8])>,
     /// Its expansion ends in a space.
     leaves_space: bool,
 }
@@ -195,6 +196,8 @@ pub struct Preprocessor<'a> {
     pushed_macros: Vec<(&'a [u8], Option<Macro<'a>>)>,
     frames: Vec<Frame<'a>>,
     contexts: Vec<Context<'a>>,
+    /// Empty lists, kept since most expansions are short and allocating would take most of their time.
+    spare: Vec<Vec<Token<'a>>>,
     /// The line of the last token that was read from a file.
     line: u32,
     /// The line of the outermost macro, if that is object-like.
@@ -248,6 +251,7 @@ impl<'a> Preprocessor<'a> {
             pushed_macros: Vec::new(),
             frames: Vec::new(),
             contexts: Vec::new(),
+            spare: Vec::new(),
             line: 0,
             object_line: None,
             has_pending_space: false,
@@ -480,7 +484,7 @@ impl<'a> Preprocessor<'a> {
     fn output(&mut self, token: Token<'a>) -> Output<'a> {
         let steps = [self.first_step, self.trace.end()];
         // One macro call can make several declarations, and each depends on all of the call.
-        if self.contexts.iter().all(|context| context.tokens.len() == 0) {
+        if self.contexts.iter().all(|context| context.next == context.tokens.len()) {
             self.first_step = steps[1];
         }
         self.token_count += 1;
