@@ -63,6 +63,21 @@ pub fn cmake_arguments(package: &str) -> &'static [&'static str] {
         "yaml-cpp" => &["-DYAML_CPP_BUILD_TESTS=OFF"],
         "libarchive" => &["-DENABLE_WERROR=OFF"],
         "spdlog" => &["-DSPDLOG_FMT_EXTERNAL=ON"],
+        "aom" => &["-DAOM_TARGET_CPU=generic"],
+        "bullet" => &[
+            "-DBUILD_BULLET2_DEMOS=OFF",
+            "-DBUILD_OPENGL3_DEMOS=OFF",
+            "-DBUILD_CPU_DEMOS=OFF",
+            "-DBUILD_EXTRAS=OFF",
+            "-DBUILD_UNIT_TESTS=OFF",
+        ],
+        "cmake" => &["-DCMAKE_USE_OPENSSL=OFF", "-DBUILD_TESTING=OFF"],
+        "curl" => &["-DCURL_ENABLE_SSL=OFF"],
+        "libevent" => &["-DEVENT__DISABLE_OPENSSL=ON"],
+        "libsdl2" => &["-DSDL_TEST=ON"],
+        "libwebsockets" => &["-DLWS_WITH_SSL=OFF", "-DLWS_WITH_MINIMAL_EXAMPLES=ON"],
+        "protobuf" => &["-Dprotobuf_BUILD_TESTS=OFF"],
+        "rocksdb" => &["-DWITH_GFLAGS=OFF", "-DPORTABLE=ON"],
         _ => &[],
     }
 }

@@ -234,8 +234,8 @@ fn speaks_of_falling_through(comment: &[u8]) -> bool {
 /// The comments since the last token, as far as they can matter to the next.
 #[derive(Default)]
 struct Comments<'a> {
-    /// GCC reads these.
-    falling_through: Vec<&'a [u8]>,
+    /// GCC reads these, but not past the end of a directive. Each is with whether it is in one.
+    falling_through: Vec<(&'a [u8], bool)>,
     /// How wide these are depends on the compiler. Each is with the line on which it ends.
     not_ascii: Vec<(&'a [u8], u32)>,
 }
@@ -248,8 +248,10 @@ impl Comments<'_> {
             return None;
         }
         let mut hasher = Hasher::default();
-        for text in self.falling_through.drain(..).chain(self.not_ascii.drain(..).map(|(text, _)| text)) {
-            hasher.bytes(text);
+        for (text, in_directive) in
+            self.falling_through.drain(..).chain(self.not_ascii.drain(..).map(|(text, _)| (text, false)))
+        {
+            hasher.bytes(text).number(in_directive);
         }
         Some(hasher.number(text_start.unwrap_or(u32::MAX)).finish())
     }
@@ -292,11 +294,15 @@ impl Lexed {
             let is_spliced = spliced.splices.get(cursor.splices).is_some_and(|&splice| splice <= end);
             lexed.inspect(&token, &spliced.text[end..], is_spliced);
             if token.kind == Kind::Comment {
-                if is_odd(token.text) || is_spliced && (!in_directive || token.text.starts_with(b"//")) {
+                // In a macro's body, only a splice that cuts a comment's end in two draws a warning.
+                let is_cut = !in_directive
+                    || token.text.starts_with(b"//")
+                    || spliced.splices.binary_search(&(end - 1)).is_ok();
+                if is_odd(token.text) || is_spliced && is_cut {
                     spelling.bytes(token.text);
                 }
                 if speaks_of_falling_through(token.text) {
-                    comments.falling_through.push(token.text);
+                    comments.falling_through.push((token.text, in_directive && !token.starts_line));
                 }
                 if !token.text.is_ascii() {
                     cursor.advance(end);
@@ -333,6 +339,9 @@ impl Lexed {
         lexed.placement = placement.hash(lexed.spelling).number(lexed.has_byte_order_mark).finish();
         lexed.text = spliced.text.into_owned();
         lexed.divide(&starts);
+        if lexed.segments.iter().any(|segment| lexed.is_long_line_directive(segment, &spliced.splices)) {
+            lexed.flaw = Some("a #line that goes on past its line");
+        }
         lexed.lexemes.shrink_to_fit();
         lexed
     }
@@ -382,6 +391,17 @@ impl Lexed {
             Kind::Punctuator if token.text == b"?" && rest.starts_with(b"?") => Some("a trigraph"),
             _ => None,
         });
+    }
+
+    /// Lines are counted from where a `#line` ends, which its tokens do not show.
+    fn is_long_line_directive(&self, segment: &Segment, splices: &[usize]) -> bool {
+        let Segment::Line(Line { directive: Directive::Other, lexemes, .. }) = segment else { return false };
+        let [name, .., last] = &self.lexemes[lexemes.clone()] else { return false };
+        let rest = self.text[last.end as usize..].lines().next().unwrap_or_default();
+        let next_splice = splices.get(splices.partition_point(|&splice| splice <= last.start as usize));
+        (self.text(name) == b"line" || name.kind == Kind::Number)
+            && (rest.contains_str("/*")
+                || next_splice.is_some_and(|&splice| splice <= last.end as usize + rest.len()))
     }
 
     fn divide(&mut self, starts: &[(usize, bool)]) {

@@ -12,6 +12,7 @@ use crate::source::preprocess::Output;
 #[derive(Default)]
 pub struct Referred {
     pub meaning: Meaning,
+    pub sorts: Sorts,
     entities: Vec<EntityId>,
 }
 
@@ -21,6 +22,7 @@ impl Referred {
         for tokens in ranges {
             names.look_up(window, tokens, |used| {
                 referred.meaning += used.meaning;
+                referred.sorts |= used.sorts;
                 referred.entities.extend(used.found.unwrap_or_default());
             });
         }
@@ -72,8 +74,24 @@ impl<'d, 'a> Declarer<'d, 'a> {
         self.outside_braces.iter().any(|tokens| self.window.roles[tokens.clone()].contains(&role))
     }
 
-    /// `text` is a hash of all that it says of what it declares.
-    pub fn declare(&mut self, text: Hash) {
+    /// What the class or alias that it declares has from its own text, and from the types that it names.
+    pub fn type_traits(window: &Window, declaration: &Declaration, referred: &Referred) -> Sorts {
+        let has =
+            |text: &[u8]| window.tokens[declaration.tokens.clone()].iter().any(|token| token.text == text);
+        let mut traits = referred.sorts & Sorts::VIRTUAL;
+        match &declaration.class {
+            // A base that is not found may be a template's parameter.
+            Some(class) if has(b"virtual") || !class.bases.is_empty() && referred.sorts.is_empty() => {
+                traits |= Sorts::VIRTUAL
+            }
+            None if has(b"<") || referred.sorts.contains(Sorts::INSTANCE) => traits |= Sorts::INSTANCE,
+            _ => {}
+        }
+        traits
+    }
+
+    /// `text` is a hash of all that it says of what it declares, and `packing` of the pragmas that lay out structs.
+    pub fn declare(&mut self, text: Hash, packing: Hash) {
         let (window, declaration) = (self.window, self.declaration);
         let names_types = declaration
             .names
@@ -86,7 +104,13 @@ impl<'d, 'a> Declarer<'d, 'a> {
             None => self.head.clone(),
         };
         let referred = Referred::of(self.names, window, [reaching]);
-        let full = hash::combine([text, referred.meaning.full]);
+        let has_braces = self.outside_braces[0].end < self.head.end;
+        let full = hash::combine([text, referred.meaning.full, if has_braces { packing } else { 0 }]);
+        let traits = if self.is_cxx && names_types {
+            Self::type_traits(window, declaration, &referred)
+        } else {
+            Sorts::empty()
+        };
         let has_attribute =
             self.outside_braces.iter().any(|tokens| has_attribute_but_visibility(window, tokens.clone()));
         let is_computed = self.has_role_outside_braces(Role::Expression);
@@ -98,6 +122,13 @@ impl<'d, 'a> Declarer<'d, 'a> {
         };
         for name in &declaration.names {
             if name.is_qualified() && name.sort != Sort::Imported {
+                if matches!(name.sort, Sort::Class | Sort::Enum) && name.extent == Extent::Definition {
+                    self.define_elsewhere(
+                        name,
+                        Meaning { identity: if has_attribute { full } else { 0 }, full },
+                        traits,
+                    );
+                }
                 continue;
             }
             let entity = self.names.entity(window.tokens[name.last].hash);
@@ -120,7 +151,7 @@ impl<'d, 'a> Declarer<'d, 'a> {
                 !matches!(name.sort, Sort::Class | Sort::Enum) || name.extent == Extent::Definition;
             self.names.declare(
                 entity,
-                self.sorts(name, known),
+                self.sorts(name, known) | traits,
                 meaning,
                 if is_defined { &referred.entities } else { &[] },
             );
@@ -134,6 +165,15 @@ impl<'d, 'a> Declarer<'d, 'a> {
                 let entity = self.names.entity(window.tokens[name.last].hash);
                 self.names.declare(entity, Sorts::empty(), Meaning::default(), &again.entities);
             }
+        }
+    }
+
+    /// A class that is defined under a qualified name counts for every class of that name.
+    fn define_elsewhere(&mut self, name: &Name, meaning: Meaning, traits: Sorts) {
+        let name = self.window.tokens[name.last].hash;
+        self.names.add_unparsed(name, meaning.full);
+        for entity in self.names.entities_called(name) {
+            self.names.declare(entity, self.names.sorts(entity) & Sorts::TAG | traits, meaning, &[]);
         }
     }
 

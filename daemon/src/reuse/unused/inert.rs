@@ -26,11 +26,12 @@ static HARMLESS_ATTRIBUTES: Words = Words::new(
 static ATTRIBUTE_WORDS: Words =
     Words::new("attribute printf scanf strftime gnu_printf gnu_scanf read_only write_only read_write none");
 
-/// The compiler calls these though no code spells them. It may call any name with a leading underscore too.
+/// The compiler looks these up though no code spells them. It may call any name with a leading underscore too.
 static UNSPELLED: Words = Words::new(
     "begin end get main atexit mcount memcpy memmove memset memcmp bcmp bzero abort await_ready await_suspend await_resume \
      await_transform get_return_object get_return_object_on_allocation_failure initial_suspend final_suspend \
-     unhandled_exception yield_value return_void return_value from_promise from_address address size data",
+     unhandled_exception yield_value return_void return_value from_promise from_address address size data \
+     FILE jmp_buf sigjmp_buf ucontext_t fenv_t fexcept_t",
 );
 
 /// They compute a value, and declare nothing.
@@ -53,6 +54,12 @@ pub fn is_harmless_attribute(token: &Output, role: Role) -> Option<bool> {
         }
         _ => None,
     }
+}
+
+/// Whether the type whose name is at `index` is not that of a pointer or a reference.
+pub fn is_by_value(tokens: &[Output], index: usize) -> bool {
+    let mut rest = tokens[index + 1..].iter().map(|token| token.text);
+    !matches!(rest.find(|&text| text != b"const"), Some(b"*" | b"&" | b"&&"))
 }
 
 /// A declaration, with what the unit has declared before it.
@@ -218,7 +225,7 @@ impl Candidate<'_, '_> {
 
     /// A function with no body, whose types are named with no template arguments and through no class,
     /// instantiates nothing. `member_types` are those of the classes around it, for a member.
-    pub fn in_cxx(&self, member_types: Option<&[u64]>) -> Option<Inert> {
+    pub fn in_cxx(&self, member_types: Option<&[u64]>, in_linkage: bool) -> Option<Inert> {
         let Declaration { form, tokens, specifiers, names, body, .. } = self.declaration;
         let storage = if member_types.is_some() {
             Specifiers::STATIC
@@ -250,12 +257,18 @@ impl Candidate<'_, '_> {
         if !has_shape || !tokens.clone().all(is_allowed) {
             return None;
         }
+        let has_linkage = member_types.is_none() && (in_linkage || specifiers.contains(Specifiers::LINKAGE));
         let mut are_all_known = true;
         self.names.look_up(self.window, tokens.clone(), |used| {
             let tokens = &self.window.tokens;
             if self.window.roles[used.index] == Role::Type {
                 let is_member = member_types.is_some_and(|types| types.contains(&tokens[used.index].hash));
-                let is_type = !used.sorts.is_empty() && Sorts::TYPE.contains(used.sorts);
+                let sorts = used.sorts - Sorts::INSTANCE - Sorts::VIRTUAL;
+                // Whether Clang finds an instance abstract, or fit for C, depends on whether it has been instantiated.
+                let is_undecided = used.sorts.contains(Sorts::INSTANCE)
+                    && is_by_value(tokens, used.index)
+                    && (has_linkage || used.sorts.contains(Sorts::VIRTUAL));
+                let is_type = !sorts.is_empty() && Sorts::TYPE.contains(sorts) && !is_undecided;
                 are_all_known &= used.found.is_some()
                     && if tokens[used.index + 1].text == b"::" {
                         used.sorts == Sorts::NAMESPACE && !is_member

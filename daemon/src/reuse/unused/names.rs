@@ -20,7 +20,7 @@ type NamespaceId = u32;
 bitflags! {
     /// What a name has been declared as.
     #[derive(Clone, Copy, Default, PartialEq, Eq)]
-    pub struct Sorts: u8 {
+    pub struct Sorts: u16 {
         const NAMESPACE = 1;
         const TAG = 1 << 1;
         const ALIAS = 1 << 2;
@@ -30,6 +30,10 @@ bitflags! {
         const VARIABLE = 1 << 6;
         /// A function for which being called by unused code has an effect: it silences a warning, say.
         const FRAGILE = 1 << 7;
+        /// An alias of a template's instance, which one unit may have instantiated and another not.
+        const INSTANCE = 1 << 8;
+        /// A class that may have virtual functions, or an alias that names one.
+        const VIRTUAL = 1 << 9;
         const TYPE = Self::TAG.bits() | Self::ALIAS.bits() | Self::FUNCTION_ALIAS.bits();
     }
 }
@@ -132,6 +136,11 @@ impl Names {
         })
     }
 
+    /// The name in every namespace.
+    pub fn entities_called(&self, name: u64) -> Vec<EntityId> {
+        self.homonyms(name).map(|(id, _)| id).collect()
+    }
+
     pub fn sorts(&self, entity: EntityId) -> Sorts {
         self.entities[entity as usize].sorts
     }
@@ -163,7 +172,7 @@ impl Names {
         let meaning = Meaning { identity: place(meaning.identity), full: place(meaning.full) };
         let own = &mut self.entities[entity as usize];
         // An attribute on a later declaration of a tag reaches its aliases too.
-        let is_tag_again = sorts == Sorts::TAG && own.sorts.contains(Sorts::TAG);
+        let is_tag_again = sorts.contains(Sorts::TAG) && own.sorts.contains(Sorts::TAG);
         let identity = if is_tag_again || own.sorts.is_empty() { meaning.identity } else { 0 };
         own.sorts |= sorts;
         own.meaning += meaning;
@@ -175,6 +184,7 @@ impl Names {
                 let dependent = &mut self.entities[next as usize];
                 self.updates += 1;
                 if std::mem::replace(&mut dependent.last_update, update) != update {
+                    dependent.sorts |= sorts & Sorts::VIRTUAL;
                     dependent.meaning += Meaning { identity, ..meaning };
                     ahead.extend(&dependent.dependents);
                 }

@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declare::{self, Declarer, Referred};
-use super::inert::{Candidate, Code, Inert};
+use super::inert::{Candidate, Code, Inert, is_by_value};
 use super::names::{Names, Sorts};
 use crate::hash::{self, Hash, Hasher};
 use crate::reuse::flags::Sensitivity;
@@ -14,7 +14,7 @@ use crate::reuse::positions::{self, Seen};
 use crate::source::declarations::{self, Class, Declaration, Extent, Form, Role, Sort, Specifiers, Window};
 use crate::source::dialect::Dialect;
 use crate::source::lexer::Kind;
-use crate::source::preprocess::{Output, Preprocessor, Result, Step, Tracer};
+use crate::source::preprocess::{Output, Pragma, Preprocessor, Result, Step, Tracer};
 
 /// A declaration, a member, the start or end of a class or namespace, or some pragmas.
 #[derive(Default)]
@@ -209,7 +209,9 @@ impl<'a> Builder<'a> {
                 self.add_unparsed(&window.tokens[declaration.tokens.clone()], text)
             }
             Form::Simple | Form::Other => {
-                Declarer::new(&mut self.names, window, declaration, self.dialect.is_cxx).declare(text);
+                let packing = self.last_pragma(view.preprocessor).map_or(0, |pragma| pragma.packing);
+                Declarer::new(&mut self.names, window, declaration, self.dialect.is_cxx)
+                    .declare(text, packing);
                 if let [name] = &declaration.names[..]
                     && name.sort == Sort::NamespaceAlias
                 {
@@ -250,7 +252,7 @@ impl<'a> Builder<'a> {
         if let Some(end) = self.outline.items.last_mut() {
             end.layout_context = hash::combine([end.layout_context, all]);
         }
-        Declarer::new(&mut self.names, view.window, declaration, true).declare(members.shape.finish());
+        Declarer::new(&mut self.names, view.window, declaration, true).declare(members.shape.finish(), 0);
     }
 
     fn class(&mut self, view: View<'_, 'a>, declaration: &Declaration, class: &Class, members: &mut Members) {
@@ -264,10 +266,15 @@ impl<'a> Builder<'a> {
             let types = member.names.iter().filter(|name| {
                 matches!(name.sort, Sort::Class | Sort::Enum | Sort::Alias) && name.extent != Extent::Mention
             });
-            members.types.extend(types.map(|name| window.tokens[name.last].hash));
+            let mut traits = Sorts::empty();
             if member.names.iter().any(|name| name.sort == Sort::Alias) {
-                meaning = meaning
-                    .wrapping_add(Referred::of(&self.names, window, [member.tokens.clone()]).meaning.full);
+                let referred = Referred::of(&self.names, window, [member.tokens.clone()]);
+                meaning = meaning.wrapping_add(referred.meaning.full);
+                traits = Declarer::type_traits(window, member, &referred);
+            }
+            // An instance that may be abstract is left unknown, so that what names it counts as used.
+            if !traits.contains(Sorts::INSTANCE | Sorts::VIRTUAL) {
+                members.types.extend(types.map(|name| window.tokens[name.last].hash));
             }
             if let Some(inner) = member.class.as_ref().filter(|inner| self.can_split(window, member, inner)) {
                 self.class(view, member, inner, members);
@@ -294,7 +301,11 @@ impl<'a> Builder<'a> {
     }
 
     fn pragma_state(&self, preprocessor: &Preprocessor) -> Hash {
-        self.pragmas_seen.checked_sub(1).map_or(0, |last| preprocessor.trace.pragmas[last as usize].state)
+        self.last_pragma(preprocessor).map_or(0, |pragma| pragma.state)
+    }
+
+    fn last_pragma<'p>(&self, preprocessor: &Preprocessor<'p>) -> Option<Pragma<'p>> {
+        self.pragmas_seen.checked_sub(1).map(|last| preprocessor.trace.pragmas[last as usize])
     }
 
     /// Adds a declaration as one item, and gives the hash of its tokens.
@@ -309,7 +320,7 @@ impl<'a> Builder<'a> {
         let candidate = Candidate { dialect: self.dialect, names: &self.names, window, declaration };
         let form = match self.dialect.is_cxx {
             _ if !is_plain => None,
-            true => candidate.in_cxx(member_types),
+            true => candidate.in_cxx(member_types, self.scope().linkage != 0),
             false => candidate.in_c(&mut code),
         };
         let Some(form) = form.filter(|_| !(code.names_in_constant && self.sensitivity.has_debug_info)) else {
@@ -352,9 +363,8 @@ impl<'a> Builder<'a> {
         let (tokens, mut sum): (_, Hash) = (&window.tokens, 0);
         let has_array = tokens[declaration.tokens.clone()].iter().any(|token| token.text == b"[");
         self.names.look_up(window, declaration.tokens.clone(), |used| {
-            let mut rest = tokens[used.index + 1..].iter().map(|token| token.text);
-            let is_indirect = matches!(rest.find(|&text| text != b"const"), Some(b"*" | b"&" | b"&&"));
-            let is_by_value = !is_indirect && (self.dialect.is_cxx || form != Inert::Prototype);
+            let is_by_value =
+                is_by_value(tokens, used.index) && (self.dialect.is_cxx || form != Inert::Prototype);
             sum = sum.wrapping_add(match window.roles[used.index] {
                 Role::Declared if form == Inert::Member => 0,
                 Role::Declared if self.dialect.is_cxx => {

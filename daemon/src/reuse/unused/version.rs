@@ -135,9 +135,13 @@ impl<'a> Version<'a> {
         self.contexts(|item| !item.is_used)
     }
 
-    /// What a silent compile of this version vouches for.
+    /// What a silent compile of this version vouches for. In C++ a prototype's types can give it internal
+    /// linkage, and it then draws a warning only where it is unused.
     pub fn held_contexts(&self) -> Vec<Hash> {
-        self.contexts(|item| item.form.is_some())
+        let is_cxx = self.preprocessor.dialect().is_cxx;
+        self.contexts(|item| {
+            item.form.is_some_and(|form| !(is_cxx && form == Inert::Prototype && item.is_used))
+        })
     }
 
     fn contexts(&self, counts: impl Fn(&Item) -> bool) -> Vec<Hash> {

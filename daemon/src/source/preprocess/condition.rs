@@ -56,6 +56,7 @@ pub fn character(text: &[u8], dialect: &Dialect) -> Option<Value> {
         [letter @ b' '..=b'~'] | [b'\\', letter @ (b'\\' | b'\'' | b'"')] => (*letter).into(),
         b"\\n" => 10,
         b"\\t" => 9,
+        b"\\r" => 13,
         [b'\\', b'x', digits @ ..] => i64::from_str_radix(digits.to_str().ok()?, 16).ok()?,
         [b'\\', digits @ ..] if digits.len() <= 3 => i64::from_str_radix(digits.to_str().ok()?, 8).ok()?,
         _ => return None,

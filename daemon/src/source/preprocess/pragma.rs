@@ -9,6 +9,8 @@ pub struct Pragma<'a> {
     /// As it is written, and with its macros expanded.
     pub text: &'a [u8],
     pub state: Hash,
+    /// The part of that which can change the layout of a struct.
+    pub packing: Hash,
     /// One has been seen that may give later declarations an effect.
     pub follows_unknown: bool,
 }
@@ -76,7 +78,12 @@ impl Pragmas {
         let [diagnostic, visibility, pack] = self.families.each_ref().map(|(current, _)| *current);
         let parts = [diagnostic, visibility, pack, self.lasting];
         self.state = if parts == [0; 4] { 0 } else { hash::combine(parts) };
-        Some(Pragma { text, state: self.state, follows_unknown: self.has_unknown })
+        Some(Pragma {
+            text,
+            state: self.state,
+            packing: pack ^ self.lasting,
+            follows_unknown: self.has_unknown,
+        })
     }
 
     fn diagnose(&mut self, words: &[&[u8]], rest: &[&[u8]]) -> Option<()> {
