@@ -214,7 +214,7 @@ fn in_c() {
         "clang-19 -std=c23",
         "brotli",
         &["c", "c/include"],
-        "enc/hash.h enc/histogram.h dec/state.h",
+        "enc/ringbuffer.h enc/histogram.h dec/state.h",
     );
     assert!(count > 5000);
 }

@@ -29,7 +29,7 @@ fn doctor_names_what_holds_each_mechanism_back_and_the_remedy() {
         "does not know the flag -fno-such-pass",
         "the wrapper ./wrap",
         " 20%  1 of 5 compiles can be skipped",
-        "tuned.cc: only edits of comments are judged, since its source has a `optimize` pragma",
+        "tuned.cc: only edits of comments are skipped, since its source has a `GCC optimize` pragma",
         "remedy: add -gdwarf-4",
         " 20%  1 of 5 compiles can use a preamble",
         "RBUILD_DEBUG_INFO=equivalent",

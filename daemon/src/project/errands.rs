@@ -134,7 +134,10 @@ impl Project {
                 .collect(),
             system_headers: system.iter().map(|&file| db.paths.get(file)).collect(),
             tests: tests.collect(),
-            inquiry: bears_moving.then(|| self.inquiry(unit, &possible, false)),
+            find_reach: bears_moving.then(|| {
+                let inquiry = self.inquiry(unit, &possible, false);
+                Box::new(move || inquiry.reach()) as _
+            }),
         })
     }
 }

@@ -19,7 +19,6 @@ use crate::files::{Kind, Stamp};
 use crate::frontend::depfile;
 use crate::graph::paths::{join, tidy};
 use crate::remote::{Cluster, Finished, Order, Tree, sha256};
-use crate::reuse::paths::Inquiry;
 
 const OUTPUTS: &[&str; 4] =
     &["rbuild-remote.d", "rbuild-remote.o", "rbuild-remote.root", "rbuild-remote.sums"];
@@ -52,7 +51,7 @@ pub struct Errand {
     /// Each file with a place at which it tests for a system header.
     pub tests: Vec<(Arc<[u8]>, BString)>,
     /// None if the object cannot be made under another root.
-    pub inquiry: Option<Inquiry>,
+    pub find_reach: Option<Box<dyn Fn() -> Reach + Send + Sync>>,
 }
 
 pub struct Compiled {
@@ -193,8 +192,7 @@ impl Errand {
             self.sent.iter().chain(&self.system_headers).map(|path| &path[..]).collect();
         let is_moved = !root.is_empty();
         let bears_moving = || {
-            !object.contains_str(root)
-                && self.inquiry.as_ref().is_some_and(|inquiry| inquiry.reach() < Reach::Roots)
+            !object.contains_str(root) && self.find_reach.as_ref().is_some_and(|find| find() < Reach::Roots)
         };
         // An absolute `#include` finds whatever the image has at that path.
         let is_the_images = |path: &BString| {

@@ -5,7 +5,9 @@ use std::ops::Range;
 use bitflags::bitflags;
 use bstr::ByteSlice;
 
-use super::lexer::{Kind, Lexer, Spliced, Token, splice};
+use super::comments::{Comments, is_odd, speaks_of_falling_through};
+use super::cursor::Cursor;
+use super::lexer::{Kind, Lexer, Token, splice};
 use crate::hash::{self, Hash, Hasher};
 
 /// A file past either limit is not analysed, so that memory stays bounded.
@@ -117,65 +119,6 @@ pub struct Lexed {
     pub has_digit_separator: bool,
 }
 
-/// Turns offsets into the spliced text into the lines and columns of the file.
-struct Cursor<'a> {
-    spliced: &'a Spliced<'a>,
-    offset: usize,
-    splices: usize,
-    line: u32,
-    column: u32,
-    visual_column: u32,
-    /// Where the line's text begins, once it has.
-    line_indentation: Option<u32>,
-    least_indentation: u32,
-}
-
-impl Cursor<'_> {
-    fn advance(&mut self, to: usize) {
-        loop {
-            let splice = self.spliced.splices.get(self.splices).copied().filter(|&splice| splice <= to);
-            let mut passed = &self.spliced.text[self.offset..splice.unwrap_or(to)];
-            self.offset += passed.len();
-            while let Some(end) = memchr::memchr(b'\n', passed) {
-                if self.line_indentation.is_none() {
-                    self.pass(&passed[..end.min(passed.len() - passed.trim_ascii_start().len() + 1)]);
-                }
-                self.next_line();
-                passed = &passed[end + 1..];
-            }
-            self.pass(passed);
-            if splice.is_none() {
-                return;
-            }
-            self.splices += 1;
-            self.meet_text();
-            self.next_line();
-        }
-    }
-
-    fn pass(&mut self, text: &[u8]) {
-        self.column += text.len() as u32;
-        for &byte in text {
-            if !byte.is_ascii_whitespace() {
-                self.meet_text();
-            }
-            self.visual_column =
-                if byte == b'\t' { self.visual_column / 8 * 8 + 8 } else { self.visual_column + 1 };
-        }
-    }
-
-    fn meet_text(&mut self) {
-        if self.line_indentation.is_none() {
-            self.line_indentation = Some(self.visual_column);
-            self.least_indentation = self.least_indentation.min(self.visual_column);
-        }
-    }
-
-    fn next_line(&mut self) {
-        (self.line, self.column, self.visual_column, self.line_indentation) = (self.line + 1, 0, 0, None);
-    }
-}
-
 /// Such a token has no place in what a compiler is given, or is a digraph, which the parser does not know.
 pub fn is_stray(kind: Kind, text: &[u8]) -> bool {
     kind == Kind::Broken || matches!(text, b"<%" | b"%>" | b"<:" | b":>" | b"#" | b"##" | b"%:" | b"%:%:")
@@ -214,49 +157,6 @@ fn has_trigraph(text: &[u8]) -> bool {
         .any(|mark| matches!(text[mark..], [_, b'?', last, ..] if b"=/'()!<>-".contains(&last)))
 }
 
-/// Whether some compiler could warn of the comment.
-fn is_odd(comment: &[u8]) -> bool {
-    let is_bidirectional = |letter| matches!(letter, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    comment.starts_with(b"/*") && comment[2..].contains_str("/*")
-        || comment.contains(&0)
-        || !comment.is_ascii() && comment.to_str().map_or(true, |text| text.contains(is_bidirectional))
-}
-
-fn speaks_of_falling_through(comment: &[u8]) -> bool {
-    let begins = |text: &[u8], word: &[u8]| {
-        text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
-    };
-    memchr::memchr2_iter(b'f', b'F', comment)
-        .filter(|&start| begins(&comment[start..], b"fall"))
-        .any(|start| begins(comment[start + 4..].trim_start_with(|letter| "sS \t-".contains(letter)), b"thr"))
-}
-
-/// The comments since the last token, as far as they can matter to the next.
-#[derive(Default)]
-struct Comments<'a> {
-    /// GCC reads these, but not past the end of a directive. Each is with whether it is in one.
-    falling_through: Vec<(&'a [u8], bool)>,
-    /// How wide these are depends on the compiler. Each is with the line on which it ends.
-    not_ascii: Vec<(&'a [u8], u32)>,
-}
-
-impl Comments<'_> {
-    /// `text_start` is the column at which a comment begins the token's line, if one does.
-    fn remark(&mut self, line: u32, text_start: Option<u32>) -> Option<Hash> {
-        self.not_ascii.retain(|&(_, end)| end == line);
-        if self.falling_through.is_empty() && self.not_ascii.is_empty() && text_start.is_none() {
-            return None;
-        }
-        let mut hasher = Hasher::default();
-        for (text, in_directive) in
-            self.falling_through.drain(..).chain(self.not_ascii.drain(..).map(|(text, _)| (text, false)))
-        {
-            hasher.bytes(text).number(in_directive);
-        }
-        Some(hasher.number(text_start.unwrap_or(u32::MAX)).finish())
-    }
-}
-
 impl Lexed {
     /// Stands for a file that is not read at all.
     pub fn too_large() -> Self {
@@ -270,16 +170,7 @@ impl Lexed {
         let spliced = splice(text);
         let mut lexed =
             Self { has_byte_order_mark: text.starts_with("\u{feff}".as_bytes()), ..Self::default() };
-        let mut cursor = Cursor {
-            spliced: &spliced,
-            offset: 0,
-            splices: 0,
-            line: 1,
-            column: 0,
-            visual_column: 0,
-            line_indentation: None,
-            least_indentation: u32::MAX,
-        };
+        let mut cursor = Cursor::new(&spliced);
         let (mut spelling, mut placement) = (Hasher::default(), Hasher::default());
         let ends_in_splice = spliced.splices.last().is_some_and(|&last| last + 1 >= spliced.text.len());
         for oddity in

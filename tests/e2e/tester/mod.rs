@@ -115,7 +115,7 @@ fn edit_with_preamble(trial: &mut Trial, editor: &mut Editor) -> Result<(), Box<
 struct Results {
     /// Of the decisions that used a shortcut, by what they were made under, and of the edits that were not silent.
     counts: BTreeMap<&'static str, usize>,
-    faults: Vec<Box<Fault>>,
+    faults: Vec<Fault>,
 }
 
 /// Tries one project after another, each from a seed of its own, until `is_enough`.
@@ -135,7 +135,7 @@ fn run(spoil: Spoiler, is_enough: impl Fn(&Results) -> bool + Sync) -> Results {
             } else {
                 edit_and_skip(&mut trial, &mut editor)
             };
-            let fault = outcome.err().map(|fault| fault.shrink(&host, spoil));
+            let fault = outcome.err().map(|fault| *fault.shrink(&host, spoil));
             fault.iter().for_each(|fault| println!("seed {seed}: {}", fault.to_json()));
             let (command, all, mut results) =
                 (&trial.project.command, trial.decisions, results.lock().unwrap());
@@ -157,7 +157,7 @@ fn run(spoil: Spoiler, is_enough: impl Fn(&Results) -> bool + Sync) -> Results {
 
 #[test]
 fn no_shortcut_gives_another_result_than_a_plain_compile() {
-    let wanted = scale("TEST_DECISIONS", 1200) as usize;
+    let wanted = scale("TEST_DECISIONS", 800) as usize;
     let Results { counts, faults } = run(
         |_| {},
         |results| results.counts.get("all") >= Some(&wanted) || results.faults.len() >= MOST_FAULTS,

@@ -7,6 +7,8 @@
 pub const COMMON: &str = r#"
 int $A(int count, const char *text); => int $B(void) { return $A($1, "b"); }
 long double $A(void);
+void $A(volatile unsigned *port);~void $B(const unsigned *value); => const volatile unsigned *$C;
+typedef struct $A $B;~struct $C { $B *first, *second; }; => struct $A { int x; };
 void $A(const $T *first, $T *second);
 $T $A($T value, int);
 void $A(char out[$K]);

@@ -140,8 +140,7 @@ impl<'d, 'a> Declarer<'d, 'a> {
             let mut meaning = Meaning { identity, full };
             if matches!(name.sort, Sort::Class | Sort::Enum) {
                 // A class is the same one however often it is declared, and whether or not it is complete.
-                let says_more = has_attribute && name.extent != Extent::Mention
-                    || name.sort == Sort::Enum && name.extent != Extent::Mention;
+                let says_more = (has_attribute || name.sort == Sort::Enum) && name.extent != Extent::Mention;
                 let first = if known.contains(Sorts::TAG) { 0 } else { self.identity_of_tag(name) };
                 meaning.identity = first.wrapping_add(if says_more { full } else { 0 });
                 meaning.full =

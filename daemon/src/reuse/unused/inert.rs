@@ -56,10 +56,19 @@ pub fn is_harmless_attribute(token: &Output, role: Role) -> Option<bool> {
     }
 }
 
-/// Whether the type whose name is at `index` is not that of a pointer or a reference.
+/// Whether the type whose name is at `index` may be held by value, and not only by a pointer or a reference.
 pub fn is_by_value(tokens: &[Output], index: usize) -> bool {
-    let mut rest = tokens[index + 1..].iter().map(|token| token.text);
-    !matches!(rest.find(|&text| text != b"const"), Some(b"*" | b"&" | b"&&"))
+    let rest = || tokens[index + 1..].iter().map(|token| token.text);
+    // Outside parameters, a comma leads to another declarator with the same specifiers.
+    let (mut depth, mut has_comma) = (0, false);
+    for text in rest().take_while(|&text| text != b";") {
+        depth += i32::from(text == b"(") - i32::from(text == b")");
+        has_comma = depth >= 0 && (has_comma || depth == 0 && text == b",");
+        if depth < 0 {
+            break;
+        }
+    }
+    has_comma || !matches!(rest().find(|&text| text != b"const"), Some(b"*" | b"&" | b"&&"))
 }
 
 /// A declaration, with what the unit has declared before it.

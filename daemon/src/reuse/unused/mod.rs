@@ -7,6 +7,8 @@ mod declare;
 mod inert;
 mod names;
 mod outline;
+mod qualifiers;
+mod usage;
 mod version;
 
 use std::sync::Arc;

@@ -1,13 +1,12 @@
-//! Cuts a unit into items, and finds which of them it uses.
+//! Cuts a unit into items, and hashes each with its context.
 
 use std::ops::Range;
-
-use bstr::ByteSlice;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declare::{self, Declarer, Referred};
 use super::inert::{Candidate, Code, Inert, is_by_value};
 use super::names::{Names, Sorts};
+use super::qualifiers::{Qualifiers, is_qualifier};
+use super::usage::{InertItem, Usage, mentions, words};
 use crate::hash::{self, Hash, Hasher};
 use crate::reuse::flags::Sensitivity;
 use crate::reuse::positions::{self, Seen};
@@ -27,14 +26,10 @@ pub struct Item<'a> {
     pub file: &'a [u8],
     pub in_main_file: bool,
     pub may_have_unnamed_type: bool,
+    /// For an inert form.
+    pub has_qualifier: bool,
     /// For a member, the number of its class.
     pub class: u32,
-    /// Ranges of [`Builder::name_lists`], for an inert form.
-    declares: Range<usize>,
-    mentions: Range<usize>,
-    calls: Range<usize>,
-    /// The names that it declares for the linker, of which the compiler may know some.
-    symbols: Vec<&'a [u8]>,
     pub tokens: Hash,
     pub place: Hash,
     /// All that a warning about its layout could depend on. 0 in a system header.
@@ -47,8 +42,9 @@ pub struct Item<'a> {
 pub struct Outline<'a> {
     pub items: Vec<Item<'a>>,
     pub positions_seen: Seen,
-    /// A function may be optimised though the command says not to.
-    pub has_optimize_attribute: bool,
+    /// GCC's debug information for it can follow the numbers of all declarations, even at `-O0`.
+    pub follows_numbers: bool,
+    pub may_stack_qualifiers: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -75,15 +71,11 @@ struct Builder<'a> {
     sensitivity: Sensitivity,
     names: Names,
     scopes: Vec<Scope>,
-    name_lists: Vec<u64>,
-    /// What the items that are always used mention.
-    roots: FxHashSet<u64>,
-    /// Clang warns of each plain pointer in a file that says of any whether it can be null.
-    with_nullability: FxHashSet<&'a [u8]>,
+    usage: Usage<'a>,
+    qualifiers: Qualifiers,
     tracer: Tracer,
     pragmas_seen: u32,
     classes: u32,
-    last_declaration: Option<usize>,
     /// Nothing is inert from here on.
     is_lost: bool,
     /// One macro call can make many items, and each is hashed with all of it.
@@ -101,7 +93,7 @@ const MOST_STEPS_HASHED: usize = 50_000_000;
 
 impl<'a> Outline<'a> {
     pub fn of(preprocessor: &mut Preprocessor<'a>, sensitivity: Sensitivity) -> Result<Self> {
-        let (outline, names, scopes, name_lists, roots, with_nullability, tracer) = Default::default();
+        let (outline, names, scopes, usage, qualifiers, tracer) = Default::default();
         let dialect = preprocessor.dialect();
         let mut builder = Builder {
             outline,
@@ -109,13 +101,11 @@ impl<'a> Outline<'a> {
             sensitivity,
             names,
             scopes,
-            name_lists,
-            roots,
-            with_nullability,
+            usage,
+            qualifiers,
             tracer,
             pragmas_seen: 0,
             classes: 0,
-            last_declaration: None,
             is_lost: !dialect.is_known,
             steps_hashed: 0,
         };
@@ -129,11 +119,12 @@ impl<'a> Outline<'a> {
         }
         let rest = preprocessor.trace.between(preprocessor.unused_steps());
         builder.add_item(preprocessor, &[], rest, false);
-        builder.mark_used(preprocessor);
-        if !dialect.is_known {
-            builder.outline.positions_seen = Seen::All;
-        }
-        Ok(builder.outline)
+        let Builder { mut outline, usage, names, qualifiers, .. } = builder;
+        outline.positions_seen = if dialect.is_known { usage.positions_seen } else { Seen::All };
+        (outline.follows_numbers, outline.may_stack_qualifiers) =
+            (usage.follows_numbers, qualifiers.may_be_stacked);
+        usage.mark(&mut outline.items, &names, preprocessor);
+        Ok(outline)
     }
 }
 
@@ -154,13 +145,6 @@ fn may_be_template(tokens: &[Output]) -> bool {
         .any(|(index, token)| token.text == b"template" || token.text == b"auto" && declares_parameter(index))
 }
 
-/// The words in a string or a pragma, any of which may name a symbol.
-fn words(text: &[u8]) -> impl Iterator<Item = u64> {
-    text.split(|byte| !byte.is_ascii_alphanumeric() && !b"_$".contains(byte))
-        .filter(|word| !word.is_empty())
-        .map(hash::of_name)
-}
-
 impl<'a> Builder<'a> {
     fn scope(&self) -> Scope {
         self.scopes.last().copied().unwrap_or_default()
@@ -168,6 +152,9 @@ impl<'a> Builder<'a> {
 
     fn declaration(&mut self, view: View<'_, 'a>, declaration: &Declaration) {
         let window = view.window;
+        if self.sensitivity.has_debug_info && !self.dialect.is_clang {
+            self.qualifiers.note(window, declaration, self.dialect);
+        }
         let is_split = declaration.class.as_ref().filter(|class| self.can_split(window, declaration, class));
         let text = match is_split {
             Some(class) => return self.outermost_class(view, declaration, class),
@@ -328,31 +315,33 @@ impl<'a> Builder<'a> {
         };
         let text = self.add_item(preprocessor, tokens, steps, true);
         let meaning = self.meaning_of_inert(window, declaration, form);
-        let (surroundings, start) = (self.surroundings(preprocessor), self.name_lists.len());
+        let surroundings = self.surroundings(preprocessor);
         let is_new_or_not_tag = |name: &&declarations::Name| {
             name.extent != Extent::Mention
                 || !self.names.sorts_of(window.tokens[name.last].hash).contains(Sorts::TAG)
         };
         let declared: Vec<_> = declaration.names.iter().filter(is_new_or_not_tag).collect();
-        self.name_lists.extend(declared.iter().map(|name| window.tokens[name.last].hash));
-        let declares = start..self.name_lists.len();
-        let mentioned = mentions(window, range, self.dialect, declaration.body.is_none());
-        self.name_lists.extend(mentioned.map(|token| token.hash));
-        let mentions = declares.end..self.name_lists.len();
-        self.name_lists.extend(code.calls);
         let symbols = declared
             .iter()
             .filter(|name| form != Inert::Member && matches!(name.sort, Sort::Function | Sort::Variable));
+        self.usage.add_inert(InertItem {
+            item: self.outline.items.len() - 1,
+            declares: declared.iter().map(|name| window.tokens[name.last].hash).collect(),
+            mentions: mentions(window, range, self.dialect, declaration.body.is_none())
+                .map(|token| token.hash)
+                .collect(),
+            calls: code.calls,
+            symbols: symbols.map(|name| window.tokens[name.last].text).collect(),
+        });
         let item = self.outline.items.last_mut().expect("it has just been added");
+        let context = hash::combine([text, meaning, surroundings, item.in_main_file.into()]);
+        let has_qualifier = tokens.iter().any(|token| is_qualifier(token, self.dialect));
         *item = Item {
             form: Some(form),
+            has_qualifier,
             is_used: false,
             label: label(window, declaration),
-            calls: mentions.end..self.name_lists.len(),
-            declares,
-            mentions,
-            symbols: symbols.map(|name| window.tokens[name.last].text).collect(),
-            context: hash::combine([text, meaning, surroundings, item.in_main_file.into()]),
+            context,
             ..*item
         };
         text
@@ -409,43 +398,14 @@ impl<'a> Builder<'a> {
         let tokens = &window.tokens[range.clone()];
         let steps = self.without_leading_pragmas(preprocessor, tokens);
         let text = self.add_item(preprocessor, tokens, steps, false);
-        let mut has_symbol_strings = false;
         // In C++, what looks like a parameter may be an expression that initialises a variable.
         let has_own_locals = !self.dialect.is_cxx && declaration.body.is_none();
-        for token in mentions(window, range, self.dialect, has_own_locals) {
-            if (token.text.starts_with(b"_Null") || token.text == b"_Nonnull")
-                && self.dialect.is_clang
-                && !token.in_system_header
-            {
-                self.with_nullability.insert(preprocessor.findings.inclusions[token.inclusion as usize].path);
-            }
-            if self.roots.insert(token.hash) {
-                self.outline.positions_seen =
-                    self.outline.positions_seen.max(positions::seen_by(token.text, self.dialect));
-                self.outline.has_optimize_attribute |= matches!(token.text, b"optimize" | b"__optimize__");
-            }
-            has_symbol_strings |= matches!(
-                token.text,
-                b"asm"
-                    | b"__asm"
-                    | b"__asm__"
-                    | b"alias"
-                    | b"__alias__"
-                    | b"ifunc"
-                    | b"__ifunc__"
-                    | b"weakref"
-                    | b"__weakref__"
-            );
-        }
-        if has_symbol_strings {
-            for literals in
-                tokens.split(|token| token.kind != Kind::String).filter(|literals| !literals.is_empty())
-            {
-                let joined =
-                    bstr::concat(literals.iter().map(|literal| &literal.text[1..literal.text.len() - 1]));
-                self.roots.extend(words(&joined.replace("\\n", " ").replace("\\t", " ")));
-            }
-        }
+        self.usage.add_used(
+            &preprocessor.findings,
+            tokens,
+            mentions(window, range, self.dialect, has_own_locals),
+            self.dialect,
+        );
         if let Some(item) = self.outline.items.last_mut() {
             item.label = label(window, declaration);
         }
@@ -470,7 +430,7 @@ impl<'a> Builder<'a> {
                 Step::Pragma(index) if index >= self.pragmas_seen => {
                     let pragma = preprocessor.trace.pragmas[index as usize];
                     (self.pragmas_seen, self.is_lost) = (index + 1, self.is_lost || pragma.follows_unknown);
-                    self.roots.extend(words(pragma.text));
+                    self.usage.add_words(pragma.text);
                     if pragma.text.starts_with(b"weak") || pragma.text.starts_with(b"redefine_extname") {
                         words(pragma.text)
                             .for_each(|word| self.names.add_unparsed(word, hash::of(pragma.text)));
@@ -491,7 +451,7 @@ impl<'a> Builder<'a> {
             || dialect.is_cxx && !is_system && !is_inert && may_be_template(tokens);
         let in_main_file = tokens.iter().any(Output::in_main_file);
         if !tokens.is_empty() {
-            self.last_declaration = Some(self.outline.items.len());
+            self.usage.last_declaration = Some(self.outline.items.len());
         }
         self.outline.items.push(Item {
             is_used: true,
@@ -518,48 +478,6 @@ impl<'a> Builder<'a> {
         });
         text
     }
-
-    fn mark_used(&mut self, preprocessor: &mut Preprocessor) {
-        let (items, lists) = (&mut self.outline.items, &self.name_lists);
-        let is_fragile = |&name: &u64| {
-            self.names.sorts_of(name).contains(Sorts::FRAGILE) || self.names.is_in_unparsed_text(name)
-        };
-        let (mut declarers, mut ahead) = (FxHashMap::<u64, Vec<usize>>::default(), Vec::new());
-        for (index, item) in items.iter().enumerate().filter(|(_, item)| !item.is_used) {
-            let declared = &lists[item.declares.clone()];
-            declared.iter().for_each(|&name| declarers.entry(name).or_default().push(index));
-            // The compiler puts what it makes itself at the unit's last token, and may warn if there is none.
-            let is_last = self.last_declaration == Some(index);
-            if is_last
-                || self.with_nullability.contains(item.file)
-                || declared.iter().any(|name| self.roots.contains(name))
-                || lists[item.calls.clone()].iter().any(is_fragile)
-            {
-                ahead.push(index);
-            }
-        }
-        let mut spread = |items: &mut [Item], mut ahead: Vec<usize>| {
-            while let Some(index) = ahead.pop() {
-                if !std::mem::replace(&mut items[index].is_used, true) {
-                    ahead.extend(
-                        lists[items[index].mentions.clone()]
-                            .iter()
-                            .filter_map(|name| declarers.remove(name))
-                            .flatten(),
-                    );
-                }
-            }
-        };
-        spread(items, ahead);
-        // Declaring one of GCC's built-in functions lets it call that function unasked.
-        let mut is_built_in =
-            |name: &&[u8]| preprocessor.ask(&[b"__has_builtin(__builtin_", *name, b")"].concat()) != 0;
-        let unused = (0..items.len()).filter(|&index| !self.dialect.is_clang && !items[index].is_used);
-        let built_in = unused
-            .filter(|&index| items[index].symbols.iter().filter(|name| is_built_in(name)).count() > 0)
-            .collect();
-        spread(items, built_in);
-    }
 }
 
 impl Members {
@@ -569,23 +487,6 @@ impl Members {
             self.shape.hash(text);
         }
     }
-}
-
-/// The names among some tokens that can refer to, hide or redeclare something outside them. `has_own_locals` if
-/// those of parameters, and of members in C, surely cannot.
-fn mentions<'w, 'a>(
-    window: &'w Window<'a>,
-    range: Range<usize>,
-    dialect: &Dialect,
-    has_own_locals: bool,
-) -> impl Iterator<Item = &'w Output<'a>> + use<'w, 'a> {
-    let is_cxx = dialect.is_cxx;
-    let is_mention = move |&index: &usize| {
-        window.tokens[index].kind == Kind::Name
-            && !(has_own_locals && window.roles[index] == Role::Local)
-            && (is_cxx || index == 0 || !matches!(window.tokens[index - 1].text, b"." | b"->"))
-    };
-    range.filter(is_mention).map(|index| &window.tokens[index])
 }
 
 fn label<'a>(window: &Window<'a>, declaration: &Declaration) -> &'a [u8] {

@@ -76,10 +76,12 @@ impl<'a> Version<'a> {
     fn effects(&self) -> impl Iterator<Item = (&Item<'a>, [Hash; 2])> {
         let Sensitivity { has_debug_info, tracks_variables, is_clang, .. } = self.sensitivity;
         let tracks_variables =
-            tracks_variables || has_debug_info && !is_clang && self.outline.has_optimize_attribute;
+            tracks_variables || has_debug_info && !is_clang && self.outline.follows_numbers;
         self.outline.items.iter().filter_map(move |item| {
-            let counts =
-                item.is_used || tracks_variables || has_debug_info && item.form != Some(Inert::Prototype);
+            let counts = item.has_qualifier && self.outline.may_stack_qualifiers
+                || item.is_used
+                || tracks_variables
+                || has_debug_info && item.form != Some(Inert::Prototype);
             let is_placed = match self.outline.positions_seen {
                 // A class is described with all its members, and where they are.
                 _ if has_debug_info => item.is_used || item.form == Some(Inert::Member),

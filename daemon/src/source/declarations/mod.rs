@@ -170,6 +170,8 @@ impl<'a> Window<'a> {
     /// Reads up to the next place that is surely between declarations. Says whether it read anything.
     fn fill(&mut self, preprocessor: &mut Preprocessor<'a>) -> Result<bool> {
         let (mut depth, mut opens_namespace) = (0usize, false);
+        // A brace after a parenthesis opens a function's body, unless something before it says otherwise.
+        let (mut may_be_function, mut has_initializer, mut in_body) = (true, false, false);
         let is_cxx = preprocessor.dialect().is_cxx;
         self.tokens.clear();
         preprocessor.forget_steps();
@@ -178,6 +180,20 @@ impl<'a> Window<'a> {
             match token.text {
                 b"{" if depth == 0 && is_cxx && (opens_namespace || self.opens_linkage()) => break,
                 b";" | b"}" if depth == 0 => break,
+                b"}" if depth == 1 && in_body => break,
+                b"{" if depth == 0 => {
+                    in_body =
+                        may_be_function && matches!(&self.tokens[..], [.., before, _] if before.text == b")");
+                    depth = 1;
+                }
+                // Parameters after an identifier belong to a function, whatever it returns.
+                b"(" if depth == 0 && !is_cxx && self.ends_in_call(preprocessor) => {
+                    (may_be_function, depth) = (!has_initializer, 1)
+                }
+                b"=" if depth == 0 => (may_be_function, has_initializer) = (false, true),
+                b"struct" | b"class" | b"union" | b"enum" | b"requires" | b"try" if depth == 0 => {
+                    may_be_function = false
+                }
                 b"(" | b"[" | b"{" => depth += 1,
                 b")" | b"]" | b"}" => depth = depth.saturating_sub(1),
                 b"namespace" if depth == 0 => opens_namespace = true,
@@ -190,6 +206,10 @@ impl<'a> Window<'a> {
         self.roles.clear();
         self.roles.resize(self.tokens.len(), Role::None);
         Ok(!self.tokens.is_empty())
+    }
+
+    fn ends_in_call(&self, preprocessor: &Preprocessor) -> bool {
+        matches!(&self.tokens[..], [.., name, _] if name.kind == Kind::Name && preprocessor.dialect().keywords.of(name).is_none())
     }
 
     fn opens_linkage(&self) -> bool {
@@ -259,6 +279,8 @@ mod tests {
     fn what_is_not_in_the_grammar_is_unknown_and_ends_where_it_surely_does() {
         assert_eq!(names(C99, "int API f(void); int g(void);"), "?, Function g");
         assert_eq!(names(C99, "int f(a) int a; { return a; } int g(void);"), "?, ?, Function g");
+        let many = "struct s *f(void) { return g(1, 2); }".repeat(LONGEST_RUN / 10);
+        assert_eq!(names(C99, &many).matches("Function f").count(), LONGEST_RUN / 10);
         assert_eq!(names(C99, "int a[sizeof(struct s { int x; })];"), "?");
     }
 

@@ -134,9 +134,9 @@ impl<'w, 'a> Parser<'w, 'a> {
             match self.text() {
                 text if ends.contains(&text) || matches!(text, b")" | b"]" | b"}" | b";") => break,
                 b"" => return None,
-                b"(" => drop(self.group("(", role)?),
-                b"[" => drop(self.group("[", role)?),
-                b"{" => drop(self.group("{", role)?),
+                b"(" => _ = self.group("(", role)?,
+                b"[" => _ = self.group("[", role)?,
+                b"{" => _ = self.group("{", role)?,
                 _ => self.at += 1,
             }
         }
@@ -356,7 +356,7 @@ impl<'w, 'a> Parser<'w, 'a> {
             b"=" if is_function => {
                 declaration.specifiers |= Specifiers::NO_BODY;
                 self.at += 1;
-                !self.until(&[b","], Role::Unparsed).is_some_and(|value| self.text_at(value.start) == b"0")
+                self.until(&[b","], Role::Unparsed).is_none_or(|value| self.text_at(value.start) != b"0")
             }
             b"=" => self.initializer().map(|()| true)?,
             b"{" if is_cxx && !is_function => self.group("{", Role::Expression).map(|_| true)?,
