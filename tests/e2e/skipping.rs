@@ -1,5 +1,7 @@
 //! Which compiles an edit spares, and what rbuild says about it.
 
+use rbuild_daemon::store::{ActionResult, Provenance};
+use rbuild_protocol::codec::{seal, unseal};
 use rbuild_tests::{Counts, Sandbox};
 
 use crate::fixtures::{Units, cmake_project};
@@ -281,8 +283,8 @@ fn a_huge_header_is_just_compiled_and_costs_little_memory() {
     for (rows, reason) in [
         (250_000, "over 4 MiB"),
         (90_000, "500,000 tokens"),
-        (29_000, "more than 200000 tokens"),
-        (12_000, "`blob`"),
+        (29_000, "more than 300000 tokens"),
+        (18_000, "`blob`"),
     ] {
         let blob = format!(
             "static const unsigned char blob[] = {{\n{}}};\n",
@@ -316,4 +318,30 @@ fn a_header_with_very_many_includes_costs_little_memory() {
     assert_eq!(units.sandbox.build().compiled, 1);
     let peak = peak_memory(&units.sandbox);
     assert!(peak < 150, "{peak} MB");
+}
+
+#[test]
+fn results_of_earlier_rules_are_not_served_and_a_journal_of_version_1_is_read() {
+    let units = three_units("gcc", HEADER, BODIES);
+    let sandbox = &units.sandbox;
+    sandbox.rbuild(&["stop"]).exits(0);
+    sandbox.shell("sed -i '1s/journal 2/journal 1/' .rbuild/journal && rm -f .rbuild/checkpoint");
+    assert_eq!(sandbox.build(), Counts::NOTHING);
+    assert_eq!(edit(&units, "one", "two"), 3);
+    sandbox.rbuild(&["stop"]).exits(0);
+    assert!(sandbox.read(".rbuild/journal").starts_with("rbuild journal 2\n"));
+
+    let earlier = [
+        Provenance { skipped: Some(2), ..Provenance::default() },
+        Provenance { preamble: 1, ..Provenance::default() },
+    ];
+    for provenance in earlier {
+        for path in sandbox.shell("find ../cache/v1/results -type f").lines().map(|name| sandbox.path(name)) {
+            let result: ActionResult = unseal(&std::fs::read(&path).unwrap()).unwrap();
+            std::fs::write(path, seal(&ActionResult { provenance, ..result })).unwrap();
+        }
+        sandbox.shell("rm -r .rbuild *.o ../cache/v1/offers");
+        assert_eq!(sandbox.build(), Counts { compiled: 3, ..Counts::NOTHING });
+        sandbox.rbuild(&["stop"]).exits(0);
+    }
 }

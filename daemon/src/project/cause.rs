@@ -51,7 +51,9 @@ impl Project {
                 "a search for a header or library has another result: one was added, removed or moved".into()
             }
             Cause::EditedMeanwhile => "an input changed while it last ran".into(),
-            Cause::Distrusted => "it was made by a mechanism that is now turned off".into(),
+            Cause::Distrusted => {
+                "it was made by a shortcut that is now turned off, or has been mended since".into()
+            }
             Cause::Unknowable => {
                 "it tests for a header whose name is put together by macros, so it always runs".into()
             }

@@ -172,7 +172,7 @@ impl Project {
                 "the local cache had no result for these inputs, and the remote one failed".into()
             }
             (Miss::Distrusted, _) => {
-                "the cache's result was made by a mechanism that is off, or has failed `rbuild verify`".into()
+                "the cache's result was made by a shortcut that is off or has been mended, or it has failed `rbuild verify`".into()
             }
             (Miss::OtherLanguage, _) => "the cache's result has warnings from another locale".into(),
             (_, Some(flag)) => {

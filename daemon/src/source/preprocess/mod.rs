@@ -34,7 +34,7 @@ pub type Result<T> = std::result::Result<T, Doubt>;
 /// Past this many tokens read or made, a unit is simply compiled.
 const MOST_TOKENS: usize = 20_000_000;
 /// The same, for those of one macro call or one declaration, which are in memory together.
-pub const LONGEST_RUN: usize = 200_000;
+pub const LONGEST_RUN: usize = 300_000;
 
 /// What a command says that shapes its preprocessing.
 pub struct Options {
