@@ -19,6 +19,8 @@ pub struct Sensitivity {
     pub has_debug_info: bool,
     /// GCC then follows the numbers of all declarations.
     pub tracks_variables: bool,
+    /// Without optimisation, GCC from 13 can add an instruction to tell apart two statements on one line.
+    pub sees_shared_lines: bool,
     pub checksums_files: bool,
     /// The depfile is an output.
     pub lists_files: bool,
@@ -53,6 +55,7 @@ impl Sensitivity {
             tracks_variables: has_debug_info
                 && !is_clang
                 && (setup.optimises() || setup.has_flag(|flag| flag.starts_with(b"-fvar-tracking"))),
+            sees_shared_lines: !is_clang && toolchain.major_version >= 13 && !setup.optimises(),
             checksums_files: is_clang
                 && setup.has_debug_info()
                 && !matches!(dwarf, Some(b"-2" | b"-3" | b"-4")),

@@ -98,7 +98,7 @@ impl Editor {
 
     /// The snippet with names in it, most of which are from `text`.
     fn fill(&mut self, snippet: &str, tree: &Tree, file: &str) -> String {
-        let mut filled = snippet.replace('~', "\n");
+        let mut filled = snippet.replace('~', "\n").replace('^', "~");
         while let Some(place) = filled.find('$') {
             let placeholder = filled[place..place + 2].to_owned();
             let name = match placeholder.chars().nth(1).unwrap() {

@@ -1,7 +1,7 @@
 //! What the tester inserts. All of it is model-written.
 //!
 //! A snippet is a line for a header. After `=>` comes a line that uses it, for a source or another `header:`.
-//! `~` is a line break. `$A` to `$D` are new names, and the others come from the project: `$T` is a type, `$F` a
+//! `~` is a line break, and `^` a tilde. `$A` to `$D` are new names, and the others come from the project: `$T` is a type, `$F` a
 //! function, `$M` a member, `$K` a constant, `$H` a header and `$N` any name. `$1` is a small number.
 
 pub const COMMON: &str = r#"
@@ -113,6 +113,7 @@ inline int $A(int line = __builtin_LINE()) { return line; }~inline int $B() { re
 inline int $A() { int s = 0; for (int x = 0; x < $1; x++) s += x; return s; }
 static struct { int operator()(int x) const { return x; } } $A __attribute__((unused)); => int $B() { return [] { return 1; }(); }
 auto $A = [] { return 1; };
+struct $A { $A(); ^$A(); void run(); };~inline void $B(int x) {~  if (x) { $A l; l.run(); return; }~  $A().run();~} => void $C() { $B(1); }
 "#;
 
 /// For the inside of a class or a struct.

@@ -225,7 +225,7 @@ impl Candidate<'_, '_> {
                     (_, b"(") => {
                         sorts.contains(Sorts::ALIAS) || PURE_BUILT_INS.contains(token.text) || is_parameter()
                     }
-                    _ => !sorts.contains(Sorts::FUNCTION),
+                    _ => !sorts.contains(Sorts::FUNCTION) && !self.names.is_in_unparsed_text(token.hash),
                 }
             }
         };

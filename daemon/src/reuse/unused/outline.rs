@@ -443,10 +443,12 @@ impl<'a> Builder<'a> {
         let is_system = !tokens.is_empty() && tokens.iter().all(|token| token.in_system_header);
         let text = self.tracer.tokens(tokens, steps, &preprocessor.trace, findings);
         let place = self.tracer.place(steps, findings, self.sensitivity.checksums_files);
-        let needs_layout = !is_system || stringifies || !dialect.is_known;
+        let shows_lines = self.sensitivity.sees_shared_lines && tokens.iter().any(|token| token.text == b"{");
+        let needs_layout = !is_system || stringifies || shows_lines || !dialect.is_known;
         let layout = if needs_layout { self.tracer.layout(steps, findings, !dialect.is_known) } else { 0 };
         // Compilers have rules of their own for the line of a long call, and for spaces in a string.
-        let keeps_layout = stringifies
+        let keeps_layout = shows_lines
+            || stringifies
             || !dialect.is_known
             || dialect.is_cxx && !is_system && !is_inert && may_be_template(tokens);
         let in_main_file = tokens.iter().any(Output::in_main_file);
