@@ -42,12 +42,11 @@ fn each_header_edit_gives_the_plain_result_and_a_harmless_one_skips() {
         }
         case.edit.iter().for_each(|(name, text)| units.sandbox.write(name, text));
         let results = units.build_and_compare(false, &case.id);
-        assert!(
-            case.effect != "none" || results.iter().any(|result| result == "unaffected"),
-            "{}: {}",
-            case.id,
-            units.sandbox.rbuild(&["why"]).out
-        );
+        let why = units.sandbox.rbuild(&["why"]).out;
+        // Cases slow a unit down to keep it from being the canary. Past the limit, no rule would be tried on it.
+        assert!(!why.contains("too many tokens"), "{}: {why}", case.id);
+        let is_skipped = results.iter().any(|result| result == "unaffected");
+        assert!(case.effect != "none" || is_skipped, "{}: {why}", case.id);
     }
 }
 

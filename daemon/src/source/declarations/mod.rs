@@ -279,8 +279,9 @@ mod tests {
     fn what_is_not_in_the_grammar_is_unknown_and_ends_where_it_surely_does() {
         assert_eq!(names(C99, "int API f(void); int g(void);"), "?, Function g");
         assert_eq!(names(C99, "int f(a) int a; { return a; } int g(void);"), "?, ?, Function g");
-        let many = "struct s *f(void) { return g(1, 2); }".repeat(LONGEST_RUN / 10);
-        assert_eq!(names(C99, &many).matches("Function f").count(), LONGEST_RUN / 10);
+        // These have 18 tokens each, so together they are longer than one declaration may be.
+        let many = "struct s *f(void) { return g(1, 2); }".repeat(LONGEST_RUN / 15);
+        assert_eq!(names(C99, &many).matches("Function f").count(), LONGEST_RUN / 15);
         assert_eq!(names(C99, "int a[sizeof(struct s { int x; })];"), "?");
     }
 
