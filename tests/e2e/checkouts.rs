@@ -80,6 +80,16 @@ fn code_that_computes_with_a_path_is_not_shared() {
     assert!(in_second_checkout("g++", "", builtin).contains("was compiled"));
     let pretty = "template <class T> constexpr int length(T) { return sizeof __PRETTY_FUNCTION__; }\nstatic struct {} unnamed;\nextern const int n = length(unnamed);";
     assert!(in_second_checkout("clang++", "-w -ffile-prefix-map=ROOT=.", pretty).contains("was compiled"));
+    for name in ["__func__", "__FUNCTION__"] {
+        let conversion = format!(
+            "auto l = [] {{}};\ntemplate <class T> struct A {{ int n; operator T() {{ n = sizeof {name}; throw 1; }} }};\n\
+             A<decltype(l)> a;\nvoid f() {{ decltype(l) z = a; }}"
+        );
+        assert!(
+            in_second_checkout("clang++-19", "-x c++ -ffile-prefix-map=ROOT=.", &conversion)
+                .contains("was compiled")
+        );
+    }
     let hash = "constexpr unsigned h(const char *s) { return *s ? *s + 31 * h(s + 1) : 0; }\n";
     for (compiler, name) in [
         ("clang++", "__extension__ __PRETTY_FUNCTION__"),

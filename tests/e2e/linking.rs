@@ -69,6 +69,9 @@ fn whatever_else_a_linker_takes_from_a_library_makes_it_link_again() {
             relink(linker, main, data, ("(16)", "(256)"));
         }
         relink(linker, sizeless, with_size, ("return x", "return x * x * 77"));
+        for library in [with_size, &with_size.replace("int h", "__attribute__((weak)) int h")] {
+            relink(linker, &sizeless.replace(".globl", ".weak"), library, ("return x", "return x * x * 77"));
+        }
         relink(
             &format!("{linker} libl.so -Wl,--no-as-needed libl.so"),
             sizeless,

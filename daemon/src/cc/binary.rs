@@ -9,7 +9,7 @@ use object::read::elf::{Dyn, ElfFile64, FileHeader, SectionHeader, Sym};
 use object::{
     Endianness, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind, SymbolIndex, elf,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::digest::{Digest, KeyBuilder};
 
@@ -79,7 +79,9 @@ pub fn interface(library: &[u8]) -> Option<Digest> {
             key.bytes(sections.section_name(endian, section).ok()?);
             key.number(*aliases.entry(symbol.st_value(endian)).or_insert(index.0) as u64);
             if symbol.st_type() == elf::STT_FUNC {
-                key.number(u64::from(symbol.st_size(endian) == 0));
+                // A weak definition in the output may take this size, and `defines_any` lets such a pair pass.
+                let size = symbol.st_size(endian);
+                key.number(if has_vague_linkage(symbol) { size } else { u64::from(size == 0) });
             } else {
                 key.number(symbol.st_size(endian)).number(section.sh_addralign(endian));
             }
@@ -115,11 +117,15 @@ pub fn comparable(object: &[u8], ignores_debug_info: bool) -> Digest {
     key.finish()
 }
 
+/// Inline functions and template instances, which every C++ program has in common with its libraries.
+fn has_vague_linkage(symbol: &elf::Sym64<Endianness>) -> bool {
+    symbol.is_weak() || symbol.st_bind() == elf::STB_GNU_UNIQUE
+}
+
 /// The symbols of a link's output into which the linker may have put a library's size, alignment or data:
-/// those that it has copied, and those that the output defines in its own right. Weak definitions are left out,
-/// since every C++ program shares some with its libraries, and a compiler gives each its own size.
-pub fn merged_symbols(program: &[u8]) -> FxHashSet<&[u8]> {
-    let Ok(file) = ElfFile64::<Endianness>::parse(program) else { return FxHashSet::default() };
+/// those that it has copied, and those that the output defines in its own right. With each is whether it is weak.
+pub fn merged_symbols(program: &[u8]) -> FxHashMap<&[u8], bool> {
+    let Ok(file) = ElfFile64::<Endianness>::parse(program) else { return FxHashMap::default() };
     let (endian, symbols, copy) = (file.endian(), file.elf_dynamic_symbol_table(), copy_relocation(&file));
     let relocations = file
         .elf_section_table()
@@ -129,25 +135,27 @@ pub fn merged_symbols(program: &[u8]) -> FxHashSet<&[u8]> {
     let copies = relocations.filter(|relocation| Some(relocation.r_type(endian, false)) == copy);
     let name = |index| symbols.symbol_name(endian, symbols.symbol(SymbolIndex(index as usize)).ok()?).ok();
     let defined = [symbols, file.elf_symbol_table()].into_iter().flat_map(|table| {
-        let is_own = |symbol: &&elf::Sym64<Endianness>| {
-            !symbol.is_undefined(endian)
-                && !symbol.is_weak()
-                && symbol.st_bind() != elf::STB_GNU_UNIQUE
-                && !symbol.is_local()
-        };
-        table.iter().filter(is_own).filter_map(move |symbol| table.symbol_name(endian, symbol).ok())
+        let own = table.iter().filter(move |symbol| !symbol.is_undefined(endian) && !symbol.is_local());
+        own.filter_map(move |symbol| {
+            Some((table.symbol_name(endian, symbol).ok()?, has_vague_linkage(symbol)))
+        })
     });
     let copied = copies.filter_map(|relocation| name(relocation.r_sym(endian, false)));
-    copied
-        .chain(defined)
-        .filter(|name| !matches!(*name, b"_end" | b"_edata" | b"__bss_start" | b"_init" | b"_fini"))
+    // The copies come last, so that they count whatever their binding.
+    defined
+        .chain(copied.map(|name| (name, false)))
+        .filter(|(name, _)| !matches!(*name, b"_end" | b"_edata" | b"__bss_start" | b"_init" | b"_fini"))
         .collect()
 }
 
-pub fn defines_any(library: &[u8], names: &FxHashSet<&[u8]>) -> bool {
+/// A symbol that is weak on both sides does not count, since the interface has its size.
+pub fn defines_any(library: &[u8], merged: &FxHashMap<&[u8], bool>) -> bool {
     ElfFile64::<Endianness>::parse(library).is_ok_and(|file| {
         let (endian, symbols) = (file.endian(), file.elf_dynamic_symbol_table());
         let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined(endian));
-        defined.any(|symbol| symbols.symbol_name(endian, symbol).is_ok_and(|name| names.contains(name)))
+        defined.any(|symbol| {
+            let is_weak = symbols.symbol_name(endian, symbol).ok().and_then(|name| merged.get(name));
+            is_weak.is_some_and(|&is_weak| !(is_weak && has_vague_linkage(symbol)))
+        })
     })
 }

@@ -18,7 +18,7 @@ pub const SKIP_RULES: u32 = 3;
 /// The same, for results that rest on a preamble.
 pub const PREAMBLE_RULES: u8 = 2;
 /// The same, for how Clang's objects of C++ pass between checkouts. It is in their keys.
-pub const PATH_RULES: u64 = 2;
+pub const PATH_RULES: u64 = 3;
 
 #[derive(PartialEq, Debug)]
 pub enum NotSkipped {

@@ -25,6 +25,10 @@ pub fn seen_by(name: &[u8], dialect: &Dialect) -> Seen {
         Some(rest) if rest.first().is_some_and(u8::is_ascii_uppercase) => Seen::All,
         Some(rest) if rest.contains_str("location") || rest.starts_with(b"dump") => Seen::All,
         None if dialect.is_clang && name == b"__PRETTY_FUNCTION__" => Seen::OfUnnamedTypes,
+        // The name of a conversion function has its type in it.
+        None if dialect.is_clang && dialect.is_cxx && matches!(name, b"__func__" | b"__FUNCTION__") => {
+            Seen::OfUnnamedTypes
+        }
         _ => Seen::None,
     }
 }
